@@ -1,0 +1,20 @@
+package testserver
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// SumMetric sums, in a page of Prometheus text, the series of name whose lines hold each of labels.
+func SumMetric(page, name string, labels ...string) float64 {
+	var sum float64
+	for line := range strings.Lines(page) {
+		named := strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")
+		if named && !slices.ContainsFunc(labels, func(label string) bool { return !strings.Contains(line, label) }) {
+			value, _ := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			sum += value
+		}
+	}
+	return sum
+}

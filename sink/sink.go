@@ -1,0 +1,48 @@
+// Package sink is the delivery contract: what the shipper may expect of a destination.
+package sink
+
+import (
+	"context"
+	"time"
+)
+
+// Record is one finished, redacted document.
+type Record struct {
+	// ID is the same each time the record is sent, so a destination can drop repeats.
+	ID string
+	// Time is when the event happened.
+	Time time.Time
+	// Body is one JSON object in valid UTF-8, with no line end.
+	Body []byte
+}
+
+// Outcome is what became of one record.
+type Outcome uint8
+
+const (
+	// Retry means that the record may or may not have arrived, and must be sent again.
+	Retry Outcome = iota
+	// Delivered means that the destination acknowledged the record, now or earlier.
+	Delivered
+	// Rejected means that the record itself is at fault and will never be accepted.
+	// A fault of the destination, the index or the credentials is always Retry.
+	Rejected
+)
+
+// Result is a sink's word on one record.
+type Result struct {
+	Outcome Outcome
+	// Err says why the record was not delivered and, where it can, what to do. It holds no secret.
+	Err error
+}
+
+// Sink delivers records. It is safe for concurrent use, and a call for one index
+// does not wait on the state of another index.
+type Sink interface {
+	// Send tries once to deliver records under index, and returns one result for each,
+	// in order. It neither buffers nor retries, keeps no reference to records, and
+	// returns soon after ctx ends.
+	Send(ctx context.Context, index string, records []Record) []Result
+	// Close releases connections. No call to Send may follow.
+	Close() error
+}
