@@ -1,0 +1,115 @@
+// Package config turns the environment into validated values.
+package config
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"time"
+)
+
+// Config is every setting, checked and with its default filled in. Words are in lower case.
+type Config struct {
+	Instances []Instance
+	// Sink is "stdout", "fluentd" or "elasticsearch".
+	Sink string
+	Tag  string
+	// Format is "ecs" or "gitlab".
+	Format   string
+	Envelope string
+	// StateDir is empty where nothing is to outlive the process.
+	StateDir string
+	// QueueSize is in bytes.
+	QueueSize int64
+	// Listen is host:port, or empty for off.
+	Listen   string
+	LogLevel slog.Level
+	// LogFormat is "text", "json", or empty to choose by whether stderr is a terminal.
+	LogFormat string
+	NodeName  string
+	// LeaseNamespace and LeaseName are both set or both empty.
+	LeaseNamespace, LeaseName string
+	// Only the sink that Sink names is filled in.
+	Elasticsearch Elasticsearch
+	Fluentd       Fluentd
+}
+
+// Secret gives a secret's present value: one kept in a file is read on each call.
+// A secret that is not set is a nil Secret.
+type Secret = func() (string, error)
+
+// TLS gives a new client configuration, reading its files on each call.
+// ServerName is empty unless the user gave one.
+type TLS = func() (*tls.Config, error)
+
+// Credentials gives a Redis user name and password, either of which may be empty.
+type Credentials = func() (username, password string, err error)
+
+// Instance is what the user names: one purpose, one index, one set of credentials.
+// It has either Endpoints or a PodSelector.
+type Instance struct {
+	Name string
+	// Index may hold %Y, %m and %d.
+	Index             string
+	Interval, Timeout time.Duration
+	MaxFetch          int
+	// Redact is "values", "keys" or "none".
+	Redact        string
+	KeyPatterns   []string
+	Labels        map[string]string
+	LargeCommands bool
+	// Shared says that, where there is a Lease, only its holder polls this instance.
+	Shared bool
+
+	Endpoints []Endpoint
+	// Mode is "auto", "single", "cluster", "sentinel" or "dns".
+	Mode string
+	// MasterNames is empty for every master that the Sentinels know.
+	MasterNames []string
+
+	PodSelector, PodNamespace string
+	PodPort                   int
+
+	// TLS and Credentials are for a server that no URL names, such as a pod. Either may be nil.
+	TLS         TLS
+	Credentials Credentials
+	// SentinelCredentials is nil where Sentinels were given none of their own.
+	SentinelCredentials Credentials
+}
+
+// Endpoint is one of an instance's URLs: a server, or a seed from which servers are found.
+type Endpoint struct {
+	// Network is "tcp" or "unix".
+	Network string
+	// Address is host:port, or the path of a unix socket.
+	Address string
+	// TLS is nil for plain text.
+	TLS TLS
+	// Credentials come from the URL or else from the instance, and may be nil.
+	Credentials Credentials
+}
+
+// Elasticsearch says how to reach an Elasticsearch or OpenSearch cluster.
+type Elasticsearch struct {
+	// URLs hold no credentials and no final slash. A Cloud ID has been decoded into one.
+	URLs     []string
+	Username string
+	// At most one of Password and APIKey is set. APIKey gives what follows "ApiKey " in the header.
+	Password, APIKey Secret
+	Pipeline         string
+	Template         bool
+	// TLS is nil where no URL is https.
+	TLS TLS
+}
+
+// Fluentd says how to reach a server that speaks the Forward protocol.
+type Fluentd struct {
+	// Network is "tcp" or "unix".
+	Network string
+	// Address is host:port, or the path of a unix socket.
+	Address string
+	// TLS is nil for plain text.
+	TLS      TLS
+	Username string
+	// Username and Password are set only together, and with SharedKey.
+	SharedKey, Password Secret
+}
