@@ -1,6 +1,12 @@
 package record
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"slowlog-shipper/poller"
+)
 
 // Reason says why entries are missing.
 type Reason string
@@ -28,4 +34,36 @@ type Gap struct {
 	Count   *int64    `json:"count,omitempty"`
 	FirstID *int64    `json:"first_id,omitempty"`
 	LastID  *int64    `json:"last_id,omitempty"`
+}
+
+// message says what is missing and why.
+func (g Gap) message() string {
+	log := string(cmp.Or(g.Origin.Log, poller.Slow)) + " log"
+	entries, they, were := "Some entries", "they", "were"
+	switch {
+	case g.Count != nil && *g.Count == 1:
+		entries, they, were = "1 entry", "it", "was"
+	case g.Count != nil:
+		entries = fmt.Sprint(*g.Count, " entries")
+	}
+	switch g.Reason {
+	case Overrun:
+		if g.Count == nil {
+			entries += " may have"
+		}
+		return fmt.Sprintf("%s left the %s before %s %s read", entries, log, they, were)
+	case Restart:
+		return fmt.Sprintf("The server restarted, was replaced or went away: what its %s gained after the last poll is lost", log)
+	case Handover:
+		return fmt.Sprintf("Another shipper took over: entries that left the %s meanwhile may be missing", log)
+	case Unreadable:
+		return fmt.Sprintf("%s of the %s could not be parsed", entries, log)
+	case QueueFull:
+		return fmt.Sprintf("%s %s dropped because the shipper's queue was full", entries, were)
+	case Rejected:
+		return fmt.Sprintf("%s %s refused by the sink; the shipper's log says why", entries, were)
+	case StateLost:
+		return "The shipper's state was damaged and set aside: entries that it had not yet delivered may be missing"
+	}
+	return entries + " may be missing"
 }

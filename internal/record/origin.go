@@ -1,6 +1,12 @@
 package record
 
-import "slowlog-shipper/poller"
+import (
+	"net"
+	"strconv"
+
+	"slowlog-shipper/internal/command"
+	"slowlog-shipper/poller"
+)
 
 // Origin says where a run of entries came from. What is unknown is empty.
 // The queue stores it as JSON, so its tags are part of the state format.
@@ -18,3 +24,24 @@ type Origin struct {
 	Node      string            `json:"node,omitempty"`
 	Labels    map[string]string `json:"labels,omitempty"`
 }
+
+// clipped bounds what a server has a say in.
+func (o Origin) clipped() Origin {
+	for _, word := range []*string{&o.RunID, &o.Version, &o.Role} {
+		*word = command.Clip(*word, maxWordBytes)
+	}
+	o.Shard, o.Address = command.Clip(o.Shard, maxNameBytes), command.Clip(o.Address, maxNameBytes)
+	return o
+}
+
+// hostAndPort gives the path of a unix socket as the host, with no port.
+func (o Origin) hostAndPort() (string, *int64) {
+	host, digits, _ := net.SplitHostPort(o.Address)
+	port, err := strconv.ParseInt(digits, 10, 32)
+	if err != nil || o.Address[0] == '/' {
+		return o.Address, nil
+	}
+	return host, &port
+}
+
+func (o Origin) isLargeLog() bool { return o.Log == poller.LargeRequest || o.Log == poller.LargeReply }

@@ -1,0 +1,102 @@
+package record
+
+import (
+	"strconv"
+	"unicode/utf8"
+
+	"slowlog-shipper/internal/command"
+)
+
+// object is JSON under construction. Records are written by hand because reflection
+// would cost more than all the rest of an entry's handling. Each member ends in a comma,
+// which close takes back. A name is written as it is, so one from outside goes through quote.
+type object []byte
+
+func (o object) name(name string) object {
+	return append(append(append(o, '"'), name...), '"', ':')
+}
+
+func (o object) open(name string) object { return append(o.name(name), '{') }
+
+func (o object) close() object { return o.end('}') }
+
+func (o object) end(bracket byte) object {
+	if o[len(o)-1] == ',' {
+		o = o[:len(o)-1]
+	}
+	return append(o, bracket, ',')
+}
+
+// text adds a string, unless it is empty.
+func (o object) text(name, value string) object {
+	if value == "" {
+		return o
+	}
+	return append(o.name(name).quote(value), ',')
+}
+
+// texts adds an array of strings, unless it is empty.
+func (o object) texts(name string, values []string) object {
+	if len(values) == 0 {
+		return o
+	}
+	o = append(o.name(name), '[')
+	for _, value := range values {
+		o = append(o.quote(value), ',')
+	}
+	return o.end(']')
+}
+
+func (o object) number(name string, value int64) object {
+	return append(strconv.AppendInt(o.name(name), value, 10), ',')
+}
+
+// certain adds a number, unless it is nil.
+func (o object) certain(name string, value *int64) object {
+	if value == nil {
+		return o
+	}
+	return o.number(name, *value)
+}
+
+func (o object) boolean(name string, value bool) object {
+	return append(strconv.AppendBool(o.name(name), value), ',')
+}
+
+// flag adds true, or nothing.
+func (o object) flag(name string, value bool) object {
+	if !value {
+		return o
+	}
+	return o.boolean(name, true)
+}
+
+func (o object) quote(s string) object {
+	return append(append(o, '"').escape(s), '"')
+}
+
+// escape writes the inside of a string. Every control character is escaped, also those
+// that JSON allows, because records are printed to terminals.
+func (o object) escape(s string) object {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return append(o, s[:i]...).escapeRunes(command.Text(s[i:]))
+		}
+	}
+	return append(o, s...)
+}
+
+func (o object) escapeRunes(s string) object {
+	const digits = "0123456789abcdef"
+	for _, r := range s {
+		switch {
+		case r == '"' || r == '\\':
+			o = append(o, '\\', byte(r))
+		case r < ' ' || 0x7f <= r && r <= 0x9f || r == '\u2028' || r == '\u2029':
+			o = append(o, '\\', 'u', digits[r>>12], digits[r>>8&15], digits[r>>4&15], digits[r&15])
+		default:
+			o = utf8.AppendRune(o, r)
+		}
+	}
+	return o
+}

@@ -1,0 +1,27 @@
+package record
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"slowlog-shipper/internal/command"
+)
+
+// LabelField is the field that holds a label. It has _ for each dot, because an index reads a dot
+// as nesting, and would refuse a record with both app and app.kubernetes.io/name.
+func LabelField(name string) string { return strings.ReplaceAll(command.Text(name), ".", "_") }
+
+// labels adds each label whose field is not taken, since an index refuses a record that repeats a name.
+func (o object) labels(labels map[string]string, taken []string) object {
+	taken = slices.Clip(taken)
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		field := LabelField(name)
+		if strings.TrimSpace(field) == "" || slices.Contains(taken, field) {
+			continue
+		}
+		taken = append(taken, field)
+		o = append(append(o.quote(field), ':').quote(labels[name]), ',')
+	}
+	return o
+}
