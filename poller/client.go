@@ -1,8 +1,19 @@
 package poller
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 // Options says how to reach one server.
@@ -16,6 +27,174 @@ type Options struct {
 	TLS func() (*tls.Config, error)
 	// Credentials is called for each new connection. It may be nil.
 	Credentials func() (username, password string, err error)
-	// Timeout bounds each exchange, connecting included.
+	// Timeout bounds each exchange, connecting included. The default is 5s.
 	Timeout time.Duration
+}
+
+// Client is one connection to one server, opened when it is needed and again after a failure.
+// Its replies are bounded in size, and a Poller leaves its commands out.
+// It is safe for concurrent use; exchanges take turns.
+type Client struct {
+	options Options
+	mu      sync.Mutex
+	redis   *redis.Client
+	// greeted is set once the connection's handshake is through.
+	greeted bool
+}
+
+// go-redis would print each failed dial through a logger of its own; we return the error instead.
+var silenceLibrary = sync.OnceFunc(logging.Disable)
+
+// NewClient does not connect yet.
+func NewClient(options Options) *Client {
+	silenceLibrary()
+	options.Network = cmp.Or(options.Network, "tcp")
+	options.Timeout = cmp.Or(options.Timeout, 5*time.Second)
+	return &Client{options: options}
+}
+
+// Do sends one command. A reply is a string, an int64, nil, or a []any of these.
+// A refusal by the server is a ServerError.
+func (c *Client) Do(ctx context.Context, args ...any) (any, error) {
+	replies, err := c.Pipeline(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	if err, refused := replies[0].(error); refused {
+		return nil, err
+	}
+	return replies[0], nil
+}
+
+// Pipeline sends commands together on one connection, and gives a reply for each. The reply to
+// a command that the server refused is a ServerError. It returns as soon as ctx ends.
+func (c *Client) Pipeline(ctx context.Context, commands ...[]any) ([]any, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	defer cancel()
+
+	reused := c.greeted
+	replies, err := c.exchange(ctx, commands)
+	if err != nil && reused && wasClosed(err) && ctx.Err() == nil {
+		// The server closed an idle connection, or restarted. Our commands only read, so they may go twice.
+		replies, err = c.exchange(ctx, commands)
+	}
+	if err != nil {
+		return nil, explain(ctx, err, c.options.Timeout)
+	}
+	return replies, nil
+}
+
+// Close drops the connection. A later command opens a new one.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.disconnect()
+	return nil
+}
+
+func (c *Client) disconnect() {
+	if c.redis != nil {
+		_ = c.redis.Close()
+	}
+	c.redis, c.greeted = nil, false
+}
+
+func (c *Client) exchange(ctx context.Context, commands [][]any) (replies []any, err error) {
+	if c.redis == nil {
+		c.redis = redis.NewClient(c.libraryOptions())
+	}
+	client := c.redis
+	// Cancelling a context does not interrupt go-redis's read; closing the client does.
+	stop := context.AfterFunc(ctx, func() { _ = client.Close() })
+	defer func() {
+		if !stop() || err != nil {
+			c.disconnect()
+		}
+	}()
+
+	pipe := client.Pipeline()
+	sent := make([]*redis.Cmd, len(commands))
+	for i, args := range commands {
+		sent[i] = pipe.Do(ctx, append([]any{sign(fmt.Sprint(args[0]))}, args[1:]...)...)
+	}
+	_, _ = pipe.Exec(ctx) // Each command holds its own error.
+
+	replies = make([]any, len(commands))
+	for i, cmd := range sent {
+		reply, err := cmd.Result()
+		if refusal, refused := errors.AsType[redis.Error](err); refused && !errors.Is(err, redis.Nil) {
+			refusal := newServerError(refusal.Error())
+			if !c.greeted || refusal.Code() == "NOAUTH" {
+				return nil, refusal
+			}
+			reply = refusal
+		} else if err != nil && !refused {
+			return nil, err
+		}
+		replies[i] = reply
+	}
+	return replies, nil
+}
+
+// libraryOptions turn off whatever go-redis would send that a tight ACL denies,
+// and whatever makes a thousand clients costly.
+func (c *Client) libraryOptions() *redis.Options {
+	options := &redis.Options{
+		Network:                  c.options.Network,
+		Addr:                     c.options.Address,
+		Dialer:                   c.dial,
+		OnConnect:                c.greet,
+		Protocol:                 2,
+		DisableIdentity:          true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		PoolSize:                 1,
+		PipelinePoolSize:         -1,
+		ConnMaxIdleTime:          -1,
+		ReadBufferSize:           1024,
+		WriteBufferSize:          256,
+		MaxRetries:               -1,
+		DialerRetries:            1,
+		ContextTimeoutEnabled:    true,
+		DialTimeout:              c.options.Timeout,
+		ReadTimeout:              c.options.Timeout,
+	}
+	if c.options.Credentials != nil {
+		options.CredentialsProviderContext = func(context.Context) (string, string, error) { return c.options.Credentials() }
+	}
+	return options
+}
+
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	dial := new(net.Dialer).DialContext
+	if c.options.TLS != nil {
+		config, err := c.options.TLS()
+		if err != nil {
+			return nil, err
+		}
+		dial = (&tls.Dialer{Config: config}).DialContext
+	}
+	conn, err := dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return newGuard(conn), nil
+}
+
+// greet names the connection through HELLO, which unlike CLIENT SETNAME needs no grant.
+// A server that refuses still knows our commands by their signature.
+func (c *Client) greet(ctx context.Context, conn *redis.Conn) error {
+	err := conn.Do(ctx, sign("hello"), 2, "setname", clientName).Err()
+	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		return err
+	}
+	c.greeted = true
+	return nil
+}
+
+// sign writes a command's name in a letter case that no other client uses: slowloG.
+func sign(name string) string {
+	last := max(len(name)-1, 0)
+	return strings.ToLower(name[:last]) + strings.ToUpper(name[last:])
 }
