@@ -1,0 +1,162 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+)
+
+// maxFileBytes is several times the size of a system's whole CA bundle.
+const maxFileBytes = 1 << 20
+
+// readFile reads the file that v names. Its error leaves out the path, since people put the
+// secret itself there by mistake.
+func readFile(v variable) (string, error) {
+	var content []byte
+	info, err := os.Stat(v.text)
+	switch {
+	case err != nil:
+	case !info.Mode().IsRegular():
+		err = errors.New("it is a folder, pipe or device, and must be a file that can be read again")
+	case info.Size() > maxFileBytes:
+		err = errors.New("it is larger than the limit of 1MiB")
+	default:
+		content, err = os.ReadFile(v.text)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: cannot read the file that it names: %w", v.name, err)
+	}
+	return strings.TrimPrefix(string(content), "\ufeff"), nil
+}
+
+func readSecret(file variable) (string, error) {
+	content, err := readFile(file)
+	if err != nil {
+		return "", err
+	}
+	secret := strings.TrimSuffix(strings.TrimSuffix(content, "\n"), "\r")
+	switch {
+	case secret == "":
+		return "", fmt.Errorf("%s: the file that it names is empty", file.name)
+	case strings.ContainsRune(secret, 0):
+		return "", fmt.Errorf("%s: the file that it names has NUL bytes; save it as UTF-8, not UTF-16", file.name)
+	}
+	return secret, nil
+}
+
+func constant(secret string) Secret {
+	return func() (string, error) { return secret, nil }
+}
+
+// secret is what a variable or its _FILE twin gives, or nil.
+func (c *checker) secret(value, file variable) Secret {
+	switch {
+	case value.isSet() && file.isSet():
+		c.refuse(value, "%s is set too; set only one", file.name)
+		return constant("")
+	case value.isSet():
+		c.warnOfSpace(value, value.text)
+		return constant(value.text)
+	case file.isSet():
+		secret, err := readSecret(file)
+		c.refuseError(err)
+		c.warnOfSpace(file, secret)
+		return func() (string, error) { return readSecret(file) }
+	}
+	return nil
+}
+
+func (c *checker) warnOfSpace(v variable, secret string) {
+	if strings.TrimSpace(secret) != secret {
+		c.warn(v, "the secret starts or ends with a space or a line end, which counts as part of it")
+	}
+}
+
+// refuseError takes an error, or several joined, that starts with a variable's name.
+func (c *checker) refuseError(err error) {
+	if err == nil {
+		return
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		name, problem, _ := strings.Cut(line, ": ")
+		c.refuse(variable{name: name}, "%s", problem)
+	}
+}
+
+// firstSet is the first of the TLS variables that has a value.
+func (v TLSVariables) firstSet() variable {
+	for _, each := range []variable{v.CAFile, v.CertFile, v.KeyFile, v.ServerName} {
+		if each.isSet() {
+			return each
+		}
+	}
+	return variable{}
+}
+
+// tls checks the files as they are now, and returns what reads them again.
+func (c *checker) tls(v TLSVariables) TLS {
+	if v.KeyFile.isSet() && !v.CertFile.isSet() {
+		c.refuse(v.KeyFile, "it needs %s too", v.CertFile.name)
+	}
+	if v.ServerName.isSet() && !isHost(v.ServerName.text) {
+		c.expect(v.ServerName, "a host name, without a port")
+	}
+	_, err := v.load()
+	c.refuseError(err)
+	return v.load
+}
+
+func (v TLSVariables) load() (*tls.Config, error) {
+	authorities, authoritiesErr := v.authorities()
+	certificates, certificatesErr := v.certificates()
+	if err := errors.Join(authoritiesErr, certificatesErr); err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, ServerName: v.ServerName.text, RootCAs: authorities, Certificates: certificates,
+	}, nil
+}
+
+func (v TLSVariables) authorities() (*x509.CertPool, error) {
+	if !v.CAFile.isSet() {
+		return nil, nil
+	}
+	content, err := readFile(v.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM([]byte(content)) {
+		return nil, fmt.Errorf("%s: the file that it names holds no PEM certificate", v.CAFile.name)
+	}
+	return pool, nil
+}
+
+func (v TLSVariables) certificates() ([]tls.Certificate, error) {
+	if !v.CertFile.isSet() {
+		return nil, nil
+	}
+	keyFile := v.KeyFile
+	if !keyFile.isSet() {
+		keyFile = v.CertFile
+	}
+	certificate, certificateErr := readFile(v.CertFile)
+	key, keyErr := readFile(keyFile)
+	if err := cmp.Or(certificateErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
+	if err != nil {
+		return nil, fmt.Errorf("%s: it and %s must name a PEM certificate and its unencrypted key: %w",
+			v.CertFile.name, v.KeyFile.name, err)
+	}
+	return []tls.Certificate{pair}, nil
+}

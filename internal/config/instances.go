@@ -1,0 +1,143 @@
+package config
+
+import (
+	"strings"
+)
+
+const (
+	maxInstances         = 1000
+	maxInstanceNameBytes = 63
+	maxKeyPatterns       = 1000
+	maxMasterNames       = 1000
+)
+
+func instancePrefix(name string) string {
+	return redisPrefix + "_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+// instances reads each instance that names lists. Cfg holds the general settings.
+func (c *checker) instances(names variable, cfg Config) []Instance {
+	var defaults instanceVariables
+	c.readWithPresets(redisPrefix, "every instance", &defaults)
+	listed := c.list(names, maxInstances)
+	if strings.Trim(names.text, ", \t\r\n") == "" {
+		listed = []string{"default"}
+		if !defaults.URL.isSet() && !defaults.PodSelector.isSet() {
+			defaults.URL.text = "redis://127.0.0.1:6379"
+		}
+	}
+	var instances []Instance
+	usesTLS := false
+	for _, name := range c.instanceNames(names, listed) {
+		var own instanceVariables
+		c.read(instancePrefix(name), "instance "+name, &own)
+		instance := c.instance(name, inherit(own, defaults), cfg)
+		instances = append(instances, instance)
+		usesTLS = usesTLS || instance.usesTLS()
+	}
+	if unused := defaults.firstSet(); unused.isSet() && !usesTLS && len(c.problems) == 0 {
+		c.refuse(unused, "no instance uses TLS; start a URL with rediss://, or unset this")
+	}
+	return instances
+}
+
+func (c *checker) instanceNames(v variable, listed []string) []string {
+	var names []string
+	byPrefix := map[string]string{}
+	for _, name := range listed {
+		name = strings.ToLower(name)
+		switch other, taken := byPrefix[instancePrefix(name)]; {
+		case !isName(name, "-_") || len(name) > maxInstanceNameBytes:
+			c.refuse(v, "%s is not a name of at most %d letters, digits, - and _", v.quote(name), maxInstanceNameBytes)
+		case strings.Contains(v.text, "@"):
+			// It is a piece of a URL, which is refused above, and may be a piece of its password.
+		case other == name:
+			c.refuse(v, "%s is listed twice", name)
+		case taken:
+			c.refuse(v, "%s and %s would both be set by %s_*; rename one", other, name, instancePrefix(name))
+		default:
+			byPrefix[instancePrefix(name)] = name
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// inherit fills what an instance leaves unset from the defaults for all.
+func inherit(own, defaults instanceVariables) instanceVariables {
+	// Where two variables say one thing, either of the instance's own overrides both defaults.
+	if own.URL.isSet() || own.PodSelector.isSet() {
+		defaults.URL, defaults.PodSelector = variable{}, variable{}
+	}
+	if own.Password.present || own.PasswordFile.present {
+		defaults.Password, defaults.PasswordFile = variable{}, variable{}
+	}
+	if own.SentinelPassword.present || own.SentinelPasswordFile.present {
+		defaults.SentinelPassword, defaults.SentinelPasswordFile = variable{}, variable{}
+	}
+	if own.CertFile.present && !own.CertFile.isSet() {
+		defaults.KeyFile = variable{}
+	}
+	inherited := map[string]variable{}
+	for d, v := range definitions(&defaults) {
+		inherited[d.suffix] = *v
+	}
+	for d, v := range definitions(&own) {
+		v.own = v.isSet() || v.present && d.tags.Get("kind") != ""
+		if !v.own && inherited[d.suffix].isSet() {
+			*v = inherited[d.suffix]
+		}
+	}
+	return own
+}
+
+func (c *checker) instance(name string, v instanceVariables, cfg Config) Instance {
+	instance := Instance{
+		Name:                name,
+		Index:               c.index(v.Index, name),
+		Interval:            c.duration(v.Interval),
+		Timeout:             c.duration(v.Timeout),
+		MaxFetch:            c.integer(v.MaxFetch, 1, 1_000_000),
+		Redact:              c.word(v.Redact, "values", "keys", "none"),
+		KeyPatterns:         c.list(v.KeyPatterns, maxKeyPatterns),
+		Labels:              c.labels(v.Labels, cfg),
+		LargeCommands:       c.boolean(v.LargeCommands),
+		Mode:                c.word(v.Mode, "auto", "single", "cluster", "sentinel", "dns"),
+		MasterNames:         c.list(v.MasterName, maxMasterNames),
+		PodPort:             c.integer(v.PodPort, 1, 65535),
+		SentinelCredentials: c.credentials(v.SentinelUsername, v.SentinelPassword, v.SentinelPasswordFile),
+	}
+	if v.MasterName.own && instance.Mode != "auto" && instance.Mode != "sentinel" {
+		c.warn(v.MasterName, "it has no effect unless %s is auto or sentinel", v.Mode.name)
+	}
+	local := false
+	switch {
+	case v.URL.isSet() && v.PodSelector.isSet():
+		c.refuse(v.URL, "%s is set too; an instance has either URLs or a selector", v.PodSelector.name)
+	case v.PodSelector.isSet():
+		c.pods(v, &instance)
+		local = cfg.NodeName != ""
+	case !v.URL.isSet():
+		c.refuse(v.URL, "instance %s needs it, or %s", name, v.PodSelector.name)
+	}
+	locations := c.connections(v, &instance)
+	if len(locations) > 0 {
+		local = c.allLocal(v, locations, cfg)
+	}
+	scope := c.word(v.Scope, "node", "shared")
+	instance.Shared = scope == "shared" || scope == "" && !local
+	return instance
+}
+
+func (c *checker) allLocal(v instanceVariables, locations []location, cfg Config) bool {
+	local := 0
+	for _, l := range locations {
+		if l.isLocal() {
+			local++
+		}
+	}
+	if local > 0 && local < len(locations) && cfg.LeaseName != "" && !v.Scope.isSet() {
+		c.warn(v.URL, "it mixes this node's servers with others, and only the Lease's holder polls it; make two instances, or set %s", v.Scope.name)
+	}
+	return local == len(locations)
+}

@@ -1,0 +1,192 @@
+package config
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+)
+
+const maxElasticsearchURLs = 100
+
+// sink chooses the sink and reads its settings. The other's are left alone, so that
+// SINK=stdout is a dry run that needs none of their files.
+func (c *checker) sink(v generalVariables, cfg *Config) {
+	var elasticsearch elasticsearchVariables
+	var fluentd fluentdVariables
+	c.readWithPresets(elasticsearchPrefix, "Elasticsearch", &elasticsearch)
+	c.readWithPresets(fluentdPrefix, "Fluentd", &fluentd)
+	hasElasticsearch := elasticsearch.URL.isSet() || elasticsearch.CloudID.isSet()
+	switch {
+	case v.Sink.isSet():
+		cfg.Sink = c.word(v.Sink, "stdout", "fluentd", "elasticsearch")
+	case hasElasticsearch && fluentd.URL.isSet():
+		c.refuse(v.Sink, "both Elasticsearch and Fluentd have an address; set this to elasticsearch or fluentd")
+	case hasElasticsearch:
+		cfg.Sink = "elasticsearch"
+	case fluentd.URL.isSet():
+		cfg.Sink = "fluentd"
+	default:
+		cfg.Sink = "stdout"
+		c.warnOfNoAddress(&elasticsearch, elasticsearch.URL)
+		c.warnOfNoAddress(&fluentd, fluentd.URL)
+	}
+	// While the choice is in doubt, each sink with an address is checked.
+	if cfg.Sink == "elasticsearch" || cfg.Sink == "" && hasElasticsearch {
+		cfg.Elasticsearch = c.elasticsearch(elasticsearch)
+	}
+	if cfg.Sink == "fluentd" || cfg.Sink == "" && fluentd.URL.isSet() {
+		cfg.Fluentd = c.fluentd(fluentd)
+	}
+	if cfg.Sink != "stdout" && cfg.Sink != "" && cfg.StateDir == "" {
+		c.warn(v.StateDir, "it is not set, so a restart loses undelivered records and ships the slow logs again; name a folder that lasts")
+	}
+}
+
+func (c *checker) warnOfNoAddress(group any, address variable) {
+	for d, v := range definitions(group) {
+		if v.isSet() && v.text != d.tags.Get("preset") {
+			c.warn(*v, "it has no effect without %s; records go to stdout", address.name)
+		}
+	}
+}
+
+func (c *checker) elasticsearch(v elasticsearchVariables) Elasticsearch {
+	es := Elasticsearch{Pipeline: v.Pipeline.text, Template: c.boolean(v.Template)}
+	if !hasOnlyGraphics(es.Pipeline) {
+		c.expect(v.Pipeline, "the name of one pipeline")
+	}
+	var locations []location
+	switch {
+	case v.URL.isSet() && v.CloudID.isSet():
+		c.refuse(v.URL, "%s is set too; set only one", v.CloudID.name)
+	case v.CloudID.isSet():
+		locations = c.cloudID(v.CloudID)
+	case v.URL.isSet():
+		locations = c.locations(v.URL, maxElasticsearchURLs, "http", "https")
+	default:
+		c.refuse(v.URL, "the elasticsearch sink needs it, or %s", v.CloudID.name)
+	}
+	secure := c.tls(v.TLSVariables)
+	for _, l := range locations {
+		if len(l.query) > 0 {
+			c.refuse(v.URL, "a URL cannot have options after ?")
+		}
+		if l.scheme == "https" {
+			es.TLS = secure
+		}
+		node := url.URL{Scheme: l.scheme, Host: strings.TrimSuffix(net.JoinHostPort(l.host, l.port), ":")}
+		es.URLs = append(es.URLs, node.String()+strings.TrimRight(l.path, "/"))
+	}
+	if unused := v.firstSet(); unused.isSet() && es.TLS == nil && len(locations) > 0 {
+		c.refuse(unused, "%s does not use TLS; start it with https://, or unset this", v.URL.name)
+	}
+	es.Username, es.Password = c.login(v.URL, locations, v.Username, v.Password, v.PasswordFile)
+	es.APIKey = c.apiKey(v.APIKey, v.APIKeyFile)
+	if es.APIKey != nil && es.Password != nil {
+		c.refuse(v.APIKey, "there is a user and password too; give one or the other")
+	}
+	return es
+}
+
+// cloudID decodes label:base64(domain[:port]$elasticsearch[:port]$kibana).
+func (c *checker) cloudID(v variable) []location {
+	encoded := strings.TrimRight(v.text[strings.LastIndexByte(v.text, ':')+1:], "=")
+	decoded, err := base64.RawStdEncoding.DecodeString(encoded)
+	if parts := strings.Split(string(decoded), "$"); err == nil && len(parts) > 1 {
+		domain, domainPort, _ := strings.Cut(parts[0], ":")
+		id, port, _ := strings.Cut(parts[1], ":")
+		l, err := hostLocation("https", id+"."+domain+":"+cmp.Or(port, domainPort))
+		if err == nil && isName(id, "-") && isHost(domain) {
+			return []location{l}
+		}
+	}
+	c.refuse(v, "the value is not a Cloud ID; copy it whole from the deployment's page")
+	return nil
+}
+
+func (c *checker) apiKey(value, file variable) Secret {
+	// No key has a space in it, so unlike a password it can be tidied.
+	value.text = tidy(value.text)
+	secret := c.secret(value, file)
+	if secret == nil {
+		return nil
+	}
+	source := value
+	if file.isSet() {
+		source = file
+	}
+	encoded := func() (string, error) {
+		key, err := secret()
+		if err != nil {
+			return "", err
+		}
+		key = strings.TrimPrefix(strings.TrimSpace(key), "ApiKey ")
+		if !hasOnlyGraphics(key) {
+			return "", fmt.Errorf("%s: an API key is one word, either encoded or as id:key", source.name)
+		}
+		if strings.Contains(key, ":") {
+			key = base64.StdEncoding.EncodeToString([]byte(key))
+		}
+		return key, nil
+	}
+	_, err := encoded()
+	c.refuseError(err)
+	return encoded
+}
+
+func (c *checker) fluentd(v fluentdVariables) Fluentd {
+	if !v.URL.isSet() {
+		c.refuse(v.URL, "the fluentd sink needs it")
+	}
+	f := Fluentd{SharedKey: c.secret(v.SharedKey, v.SharedKeyFile)}
+	secure := c.tls(v.TLSVariables)
+	locations := c.locations(v.URL, 1, "", "tcp", "tls", "unix")
+	for _, l := range locations {
+		f.Network, f.Address = l.address("24224")
+		if len(l.query) > 0 || l.scheme != "unix" && strings.Trim(l.path, "/") != "" {
+			c.refuse(v.URL, "nothing may follow the host and port")
+		}
+		switch setting := v.firstSet(); {
+		case l.scheme == "tls", l.scheme == "" && setting.isSet():
+			f.TLS = secure
+		case setting.isSet():
+			c.refuse(setting, "%s does not use TLS; start it with tls://, or unset this", v.URL.name)
+		}
+	}
+	f.Username, f.Password = c.login(v.URL, locations, v.Username, v.Password, v.PasswordFile)
+	if f.Password != nil && f.SharedKey == nil {
+		c.refuse(v.SharedKey, "Fluentd checks a user only in the shared-key handshake, so it is required with one")
+	}
+	return f
+}
+
+// login is a sink's one user and password, each from its variable or from the URLs.
+func (c *checker) login(urls variable, locations []location, username, password, passwordFile variable) (string, Secret) {
+	var inURL *url.Userinfo
+	for _, l := range locations {
+		if inURL != nil && l.user != nil && l.user.String() != inURL.String() {
+			c.refuse(urls, "its URLs have different credentials, and one set serves for all")
+		}
+		inURL = cmp.Or(inURL, l.user)
+	}
+	name, secret := cmp.Or(username.text, inURL.Username()), c.secret(password, passwordFile)
+	if inURL.Username() != "" && inURL.Username() != name {
+		c.refuse(username, "%s names another user; give only one", urls.name)
+	}
+	if text, _ := inURL.Password(); text != "" {
+		if secret != nil {
+			c.refuse(password, "%s has a password too; give only one", urls.name)
+		}
+		secret = constant(text)
+	}
+	switch {
+	case name != "" && secret == nil:
+		c.refuse(password, "it or %s is required with a user name", passwordFile.name)
+	case name == "" && secret != nil:
+		c.refuse(username, "it is required with a password")
+	}
+	return name, secret
+}

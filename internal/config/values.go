@@ -1,0 +1,95 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// word is v in lower case, which must be one of choices unless v is unset.
+func (c *checker) word(v variable, choices ...string) string {
+	word := strings.ToLower(v.text)
+	if v.isSet() && !slices.Contains(choices, word) {
+		last := len(choices) - 1
+		c.expect(v, "%s or %s", strings.Join(choices[:last], ", "), choices[last])
+		return ""
+	}
+	return word
+}
+
+func (c *checker) boolean(v variable) bool {
+	switch strings.ToLower(v.text) {
+	case "true", "yes", "on", "1":
+		return true
+	case "false", "no", "off", "0":
+	default:
+		c.expect(v, "true or false")
+	}
+	return false
+}
+
+func (c *checker) integer(v variable, least, most int) int {
+	number, err := strconv.Atoi(v.text)
+	if err != nil || number < least || number > most {
+		c.expect(v, "a whole number from %d to %d, in digits only", least, most)
+	}
+	return number
+}
+
+func (c *checker) duration(v variable) time.Duration {
+	text := strings.ToLower(spaceBesideUnit.ReplaceAllString(v.text, "$1$2"))
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < time.Millisecond || duration > 24*time.Hour {
+		c.expect(v, "a duration from 1ms to 24h, such as 500ms, 2s or 1m30s")
+	}
+	return duration
+}
+
+// spaceBesideUnit leaves the space between two digits, where dropping it would make another number.
+var spaceBesideUnit = regexp.MustCompile(`\s+(\pL)|(\pL)\s+`)
+
+func (c *checker) size(v variable) int64 {
+	size, err := humanize.ParseBytes(v.text)
+	// ParseBytes drops commas, and would read 1,5GB as 15GB.
+	if err != nil || strings.Contains(v.text, ",") || size < humanize.MiByte || size > humanize.TiByte {
+		c.expect(v, "a size from 1MiB to 1TiB, such as 256MiB or 1.5GB")
+	}
+	return int64(size)
+}
+
+// list splits v at commas and spaces, and refuses more than most items.
+func (c *checker) list(v variable, most int) []string {
+	items := strings.FieldsFunc(v.text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	if len(items) > most {
+		c.refuse(v, "it lists %d items, and the limit is %d", len(items), most)
+		return nil
+	}
+	if len(items) == 0 {
+		return nil
+	}
+	return items
+}
+
+// maxNameBytes is Elasticsearch's limit for an index, and serves for other names too.
+const maxNameBytes = 255
+
+// isName reports whether text is made of ASCII letters, digits and the characters in also.
+func isName(text, also string) bool {
+	return text != "" && len(text) <= maxNameBytes && !strings.ContainsFunc(text, func(r rune) bool {
+		alphanumeric := r <= unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r))
+		return !alphanumeric && !strings.ContainsRune(also, r)
+	})
+}
+
+// hasOnlyGraphics reports whether text has no space, control or invisible character.
+func hasOnlyGraphics(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+}
