@@ -5,6 +5,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -27,7 +28,8 @@ type Client struct {
 
 // NewClient prepares a client for the cluster that KUBECONFIG names, or else for the one that we
 // run in. It sends no request. ~/.kube/config is never read unasked: its cluster may be any.
-func NewClient(userAgent string) (*Client, error) {
+func NewClient(userAgent string, log *slog.Logger) (*Client, error) {
+	routeKlog(log)
 	config, err := loadConfig(os.Getenv("KUBECONFIG"))
 	if err != nil {
 		return nil, err

@@ -10,13 +10,13 @@ import (
 	"k8s.io/klog/v2"
 )
 
-var routeKlog sync.Once
+var klogRouted sync.Once
 
-// RouteLog sends client-go's own log to log, at debug level: it reports each failed attempt as an
-// error, where this package reports an outage once. Only the first call counts, and it must come
-// before any client is made.
-func RouteLog(log *slog.Logger) {
-	routeKlog.Do(func() { klog.SetSlogLogger(slog.New(demoted{log.Handler()})) })
+// routeKlog sends client-go's own log to log, at debug level: it reports each failed attempt as an
+// error, where this package reports an outage once. Only the first call counts, since that log is
+// global and cannot be changed while it is in use.
+func routeKlog(log *slog.Logger) {
+	klogRouted.Do(func() { klog.SetSlogLogger(slog.New(demoted{log.Handler()})) })
 }
 
 // demoted logs at debug level. It drops client-go's verbose levels, which print whole requests.
