@@ -1,33 +1,49 @@
 package discover
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
 
 	"slowlog-shipper/internal/config"
 	"slowlog-shipper/poller"
 )
 
+const (
+	// A seed is asked again after refresh and a random part of refreshJitter.
+	refresh, refreshJitter = 5 * time.Second, 2 * time.Second
+	// deniedRetry is long because each denial is an error in the server's statistics and ACL log.
+	deniedRetry = 5 * time.Minute
+	// stagger parts the first lookups, so that a thousand seeds are not all dialled at once.
+	stagger = 2 * time.Millisecond
+	// settle gathers the news of many seeds into one call.
+	settle = 25 * time.Millisecond
+)
+
 // New returns the Source of an instance that has URLs.
-func New(instance config.Instance, log *slog.Logger) Source { return fixed(instance) }
-
-type fixed config.Instance
-
-func (f fixed) Watch(ctx context.Context, found func([]Server)) {
-	servers, _ := Once(ctx, config.Instance(f))
-	found(servers)
-	<-ctx.Done()
+func New(instance config.Instance, log *slog.Logger) Source {
+	return &source{log: log, newSeeds: func() []*seed { return newSeeds(instance) }}
 }
 
 // Once looks up the servers of an instance that has URLs, sorted by address. Each problem says what
 // kept a lookup from being complete, and what to do. A seed that is down is a server, not a problem.
 func Once(ctx context.Context, instance config.Instance) (servers []Server, problems []error) {
-	for _, e := range instance.Endpoints {
-		servers = append(servers, Server{Options: poller.Options{
-			Network: e.Network, Address: e.Address, TLS: e.TLS, Credentials: e.Credentials, Timeout: instance.Timeout,
-		}})
+	seeds := newSeeds(instance)
+	problems = make([]error, len(seeds))
+	var lookups sync.WaitGroup
+	for i, s := range seeds {
+		lookups.Go(func() {
+			sleep(ctx, time.Duration(i)*stagger)
+			problems[i] = s.look(ctx)
+		})
 	}
-	return servers, nil
+	lookups.Wait()
+	return merge(seeds), slices.DeleteFunc(problems, func(err error) bool { return err == nil })
 }
 
 // At is the server at address, reached with the instance's own credentials and TLS.
@@ -35,4 +51,121 @@ func At(instance config.Instance, address string) Server {
 	return Server{Options: poller.Options{
 		Network: "tcp", Address: address, TLS: instance.TLS, Credentials: instance.Credentials, Timeout: instance.Timeout,
 	}}
+}
+
+type source struct {
+	log      *slog.Logger
+	newSeeds func() []*seed
+}
+
+// Watch follows each seed on its own, so that one that hangs holds up no other.
+func (src *source) Watch(ctx context.Context, found func([]Server)) {
+	seeds := src.newSeeds()
+	looked := make(chan struct{}, 1)
+	var following sync.WaitGroup
+	defer following.Wait()
+	for i, s := range seeds {
+		following.Go(func() {
+			if sleep(ctx, time.Duration(i)*stagger) {
+				src.follow(ctx, s, looked)
+			}
+		})
+	}
+	var last []Server
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-looked:
+		}
+		if servers := merge(seeds); !slices.EqualFunc(servers, last, sameServer) {
+			last = servers
+			found(slices.Clone(servers))
+		}
+		sleep(ctx, settle)
+	}
+}
+
+// follow asks s until ctx ends or there is no more to learn from it.
+func (src *source) follow(ctx context.Context, s *seed, looked chan<- struct{}) {
+	trouble := ""
+	for {
+		err := s.look(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		select {
+		case looked <- struct{}{}:
+		default:
+		}
+		switch now := troubleOf(err); {
+		case now == trouble:
+		case err != nil:
+			trouble = now
+			src.log.Warn("discovery is incomplete; reading the servers last known, or else the seed", "seed", s.self.Address, "error", err)
+		default:
+			trouble = now
+			src.log.Info("discovery works again", "seed", s.self.Address)
+		}
+		pause := refresh + rand.N(refreshJitter)
+		if denied, ok := errors.AsType[*denial](err); ok && !denied.partial {
+			pause = deniedRetry
+		}
+		if s.finder == nil || !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// troubleOf is the same for errors that differ only in detail, such as a port or which node was asked.
+func troubleOf(err error) string {
+	if denied, ok := errors.AsType[*denial](err); ok {
+		return denied.command
+	}
+	if errors.Is(err, errNoSuchMaster) {
+		return "no such master"
+	}
+	if err != nil {
+		return "failure"
+	}
+	return ""
+}
+
+// merge is the servers of all seeds, each once, sorted by address.
+func merge(seeds []*seed) []Server {
+	views := make([]view, len(seeds))
+	fresh := map[string]bool{}
+	for i, s := range seeds {
+		if views[i] = s.view(); views[i].sentinel && !views[i].stale {
+			for _, server := range views[i].servers {
+				fresh[server.Shard] = true
+			}
+		}
+	}
+	var servers []Server
+	for _, v := range views {
+		for _, server := range v.servers {
+			// What a dead Sentinel last said of a master gives way to what a live one says.
+			if !v.sentinel || !v.stale || !fresh[server.Shard] {
+				servers = append(servers, server)
+			}
+		}
+	}
+	// Of two at one address, the one with a shard was discovered, and the other is a bare seed.
+	slices.SortStableFunc(servers, func(a, b Server) int {
+		return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(b.Shard, a.Shard))
+	})
+	return slices.CompactFunc(servers, func(a, b Server) bool { return a.Address == b.Address })
+}
+
+func sameServer(a, b Server) bool { return a.Address == b.Address && a.Shard == b.Shard }
+
+// sleep reports whether the whole pause passed before ctx ended.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(pause):
+		return true
+	}
 }

@@ -1,0 +1,59 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"slowlog-shipper/poller"
+)
+
+// ask sends one command on a connection of its own, so that discovery holds none between lookups.
+// The error is a failure to connect or log in; a refusal of the command is the reply.
+func ask(ctx context.Context, server poller.Options, command ...any) (any, error) {
+	client := poller.NewClient(server)
+	defer func() { _ = client.Close() }()
+	replies, err := client.Pipeline(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	return replies[0], nil
+}
+
+// isLoginRefused reports whether the server was reached, and turned down the credentials or their lack.
+func isLoginRefused(err error) bool {
+	refusal, refused := errors.AsType[poller.ServerError](err)
+	return refused && (refusal.Code() == "NOAUTH" || refusal.Code() == "WRONGPASS" || strings.Contains(refusal.Error(), "password"))
+}
+
+// denial is a refusal that will stand until someone changes the server or our settings.
+type denial struct {
+	command string
+	refusal poller.ServerError
+	// partial says that the rest of the lookup works, and should go on at its usual pace.
+	partial bool
+}
+
+func (d *denial) Error() string {
+	if d.refusal.Code() == "NOPERM" {
+		grant := "+" + strings.ReplaceAll(strings.ToLower(d.command), " ", "|")
+		return fmt.Sprintf("%s is denied: add %s to the user's ACL: %v", d.command, grant, d.refusal)
+	}
+	return fmt.Sprintf("%s is not available: check the instance's MODE and URL: %v", d.command, d.refusal)
+}
+
+// replyAs is a command's reply, or why that is not what was asked for.
+func replyAs[T any](command string, reply any) (T, error) {
+	value, ok := reply.(T)
+	refusal, refused := reply.(poller.ServerError)
+	switch {
+	case ok:
+		return value, nil
+	case refused && refusal.Denied():
+		return value, &denial{command: command, refusal: refusal}
+	case refused:
+		return value, fmt.Errorf("%s: %w", command, refusal)
+	}
+	return value, fmt.Errorf("%s gave a reply of an unknown form", command)
+}

@@ -1,0 +1,51 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"slowlog-shipper/poller"
+)
+
+// dnsName takes each address of the seed's name for a server.
+type dnsName struct {
+	seed    poller.Options
+	resolve func(ctx context.Context, network, host string) ([]netip.Addr, error)
+}
+
+func (d *dnsName) find(ctx context.Context) (finding, error) {
+	host, port, err := net.SplitHostPort(d.seed.Address)
+	if err != nil {
+		return finding{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, d.seed.Timeout)
+	defer cancel()
+	addresses, err := d.resolve(ctx, "ip", host)
+	if err != nil {
+		return finding{}, fmt.Errorf("finding the addresses of %s: %w", host, err)
+	}
+	options := d.seed
+	if options.TLS != nil {
+		options.TLS = d.tlsFor(host)
+	}
+	var servers []Server
+	for _, address := range addresses {
+		servers = append(servers, beside(options, net.JoinHostPort(address.Unmap().String(), port), ""))
+	}
+	return finding{servers: servers}, nil
+}
+
+// tlsFor keeps the name for the check of a certificate, which will not list the address.
+func (d *dnsName) tlsFor(host string) func() (*tls.Config, error) {
+	return func() (*tls.Config, error) {
+		config, err := d.seed.TLS()
+		if err == nil {
+			config.ServerName = cmp.Or(config.ServerName, host)
+		}
+		return config, err
+	}
+}

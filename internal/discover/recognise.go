@@ -1,0 +1,80 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"slowlog-shipper/internal/config"
+	"slowlog-shipper/poller"
+)
+
+// unrecognised is a seed of MODE=auto that has yet to say what it is.
+type unrecognised struct {
+	instance config.Instance
+	seed     poller.Options
+	clusters *clusters
+}
+
+func (u *unrecognised) find(ctx context.Context) (finding, error) {
+	as := u.seed
+	reply, err := ask(ctx, as, "info", "server")
+	if isLoginRefused(err) && (as.Credentials != nil || u.instance.SentinelCredentials != nil) {
+		// It may be a Sentinel, which has users of its own, or none.
+		as.Credentials = u.instance.SentinelCredentials
+		reply, err = ask(ctx, as, "info", "server")
+		if isLoginRefused(err) && as.Credentials != nil {
+			return finding{}, fmt.Errorf("it accepts neither PASSWORD nor, as a Sentinel, SENTINEL_PASSWORD: %w", errors.Unwrap(err))
+		}
+	}
+	if err != nil {
+		return finding{}, errUnreachable
+	}
+	info, err := replyAs[string]("INFO", reply)
+	mode := modeIn(info)
+	if _, denied := errors.AsType[*denial](err); denied {
+		mode, err = modeByTrial(ctx, as)
+	}
+	switch mode {
+	case "":
+		return finding{}, errUnreachable
+	case "cluster":
+		return finding{next: u.clusters.from(u.seed)}, nil
+	case "sentinel":
+		return finding{next: newSentinel(u.instance, u.seed, as.Credentials)}, nil
+	}
+	return finding{servers: []Server{{Options: u.seed}}, final: true}, err
+}
+
+// modeIn is what INFO says the server is, or empty if there is no INFO.
+func modeIn(info string) string {
+	if info == "" {
+		return ""
+	}
+	for line := range strings.Lines(info) {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
+		case "redis_mode", "server_mode", "kvrocks_mode":
+			return value
+		}
+	}
+	return "standalone"
+}
+
+// modeByTrial recognises a server without INFO, by which commands it answers.
+func modeByTrial(ctx context.Context, server poller.Options) (string, error) {
+	var doubt error
+	for _, trial := range [][]any{{"cluster", "nodes"}, {"sentinel", "masters"}} {
+		reply, err := ask(ctx, server, trial...)
+		refusal, refused := reply.(poller.ServerError)
+		switch {
+		case err != nil, refused && !refusal.Denied():
+			return "", nil
+		case !refused:
+			return trial[0].(string), nil
+		case refusal.Code() == "NOPERM":
+			doubt = errors.New("without INFO it is taken for a single server: add +info to the user's ACL, or set the instance's MODE")
+		}
+	}
+	return "standalone", doubt
+}
