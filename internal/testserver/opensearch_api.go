@@ -64,9 +64,9 @@ type Hit struct {
 func (o *OpenSearch) Search(t testing.TB, pattern, query string) []Hit {
 	t.Helper()
 	const pageSize = 5000
-	_, _, _ = o.Try(http.MethodPost, "/"+pattern+"/_refresh?ignore_unavailable", "")
+	_, _, _ = o.Try(http.MethodPost, "/"+pattern+"/_refresh?ignore_unavailable=true", "")
 	quoted, _ := json.Marshal(query)
-	path := "/" + pattern + "/_search?ignore_unavailable&scroll=2m"
+	path := "/" + pattern + "/_search?ignore_unavailable=true&scroll=2m"
 	body := fmt.Sprintf(`{"size":%d,"sort":"_doc","query":{"query_string":{"query":%s}}}`, pageSize, quoted)
 	var hits []Hit
 	for {
