@@ -33,3 +33,38 @@ func Clip(s string, limit int) string {
 	}
 	return s[:limit]
 }
+
+// span is how many bytes at the start of s are accepted.
+func span(s string, accept func(byte) bool) int {
+	n := 0
+	for n < len(s) && accept(s[n]) {
+		n++
+	}
+	return n
+}
+
+// spanBack is how many bytes at the end of s are accepted.
+func spanBack(s string, accept func(byte) bool) int {
+	n := 0
+	for n < len(s) && accept(s[len(s)-1-n]) {
+		n++
+	}
+	return n
+}
+
+func isDigit(c byte) bool        { return c-'0' < 10 }
+func isLower(c byte) bool        { return c-'a' < 26 }
+func isUpper(c byte) bool        { return c-'A' < 26 }
+func isLetter(c byte) bool       { return isLower(c | 0x20) }
+func isHex(c byte) bool          { return isDigit(c) || (c|0x20)-'a' < 6 }
+func isAlphanumeric(c byte) bool { return isLetter(c) || isDigit(c) }
+
+// has says whether any byte of s is accepted.
+func has(s string, accept func(byte) bool) bool {
+	for i := range len(s) {
+		if accept(s[i]) {
+			return true
+		}
+	}
+	return false
+}

@@ -64,7 +64,7 @@ func (f Format) Entries(origin Origin, redactor *command.Redactor, entries []pol
 	if len(entries) == 0 {
 		return nil
 	}
-	layout, ids := f.layout(origin), newEntryIDs(origin)
+	layout, ids, limits := f.layout(origin), newEntryIDs(origin), command.LimitsOf(origin.Version)
 	records := make([]sink.Record, len(entries))
 	e := &analyzed{created: readAt.UTC().Format(millisecondLayout)}
 	o := make(object, 0, 1024)
@@ -77,7 +77,7 @@ func (f Format) Entries(origin Origin, redactor *command.Redactor, entries []pol
 			e.timestamp = entry.Time.UTC().Format(time.RFC3339)
 		}
 		e.Entry, e.eventID = entry, ids.of(entries[i])
-		e.command = redactor.Analyze(entry.Args, entry.ArgCount)
+		e.command = redactor.Analyze(entry.Args, entry.ArgCount, limits)
 		o = f.end(layout.entry(f.begin(o[:0], e.timestamp), e))
 		records[i] = sink.Record{ID: e.eventID, Time: entry.Time, Body: slices.Clone(o)}
 	}

@@ -1,0 +1,265 @@
+package command
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+// asLogged cuts a command as a server with these limits does.
+func asLogged(args []string, argLimit, byteLimit int) []string {
+	var kept []string
+	for i, arg := range args {
+		if i == argLimit-1 && len(args) > argLimit {
+			return append(kept, fmt.Sprintf("... (%d more arguments)", len(args)-i))
+		}
+		if len(arg) > byteLimit {
+			arg = fmt.Sprintf("%s... (%d more bytes)", arg[:byteLimit], len(arg)-byteLimit)
+		}
+		kept = append(kept, arg)
+	}
+	return kept
+}
+
+func analyze(level string, args ...string) Command {
+	return NewRedactor(level, nil).Analyze(asLogged(args, 32, 128), 0, FixedLimits)
+}
+
+func numbered(name string, count int, format string) []string {
+	args := strings.Fields(name)
+	for i := range count {
+		args = append(args, fmt.Sprintf(format, i))
+	}
+	return args
+}
+
+func TestWhatEachLevelShows(t *testing.T) {
+	for level, cases := range map[string][][2]string{
+		Values: {
+			{"SET k 42", "SET k ?"},
+			{"SET k EX", "SET k ?"},
+			{"set k NX nx ex 60", "set k ? nx ex ?"},
+			{"SET k v IFEQ GET GET", "SET k ? IFEQ ? GET"},
+			{"SET k v BOGUS EX 5", "SET k ? ? ? ?"},
+			{"GET k extra", "GET k ?"},
+			{"INCRBY k 42", "INCRBY k ?"},
+			{"SETBIT online 4711 1", "SETBIT online ? ?"},
+			{"ZADD k NX CH 1.5 XX 2 m", "ZADD k NX CH ? ? ? ?"},
+			{"GEOADD k 13.4 52.5 m", "GEOADD k ? ? ?"},
+			{"GEOSEARCH k FROMLONLAT 13.4 52.5 BYRADIUS 200 km COUNT 5 ANY", "GEOSEARCH k FROMLONLAT ? ? BYRADIUS 200 km COUNT 5 ANY"},
+			{"LINSERT k BEFORE AFTER BEFORE", "LINSERT k BEFORE ? ?"},
+			{"LRANGE q 0 -1", "LRANGE q 0 -1"},
+			{"LRANGE q secret -1", "LRANGE q ? -1"},
+			{"LREM q 0 7", "LREM q 0 ?"},
+			{"SCAN 0 MATCH s:* COUNT 9000 TYPE hash", "SCAN 0 MATCH s:* COUNT 9000 TYPE hash"},
+			{"KEYS cart:*", "KEYS cart:*"},
+			{"KEYS reset:someone@*", "KEYS reset:**"},
+			{"ZRANGEBYSCORE k -inf (1.7e9 LIMIT 0 100", "ZRANGEBYSCORE k -inf (1.7e9 LIMIT 0 100"},
+			{"ZRANGE k (5 +inf BYSCORE", "ZRANGE k (5 +inf BYSCORE"},
+			{"ZRANGE k (4111111111111111 + BYLEX", "ZRANGE k ? + BYLEX"},
+			{"ZRANGEBYLEX k - (42", "ZRANGEBYLEX k - ?"},
+			{"ZUNIONSTORE d 2 a b WEIGHTS 2 3 AGGREGATE MAX", "ZUNIONSTORE d 2 a b WEIGHTS ? ? AGGREGATE MAX"},
+			{"XADD s MAXLEN ~ 1000 * MAXLEN 5", "XADD s MAXLEN ~ 1000 * ? ?"},
+			{"XRANGE s (1700000000000-3 + COUNT 10", "XRANGE s (1700000000000-3 + COUNT 10"},
+			{"XREADGROUP GROUP STREAMS COUNT STREAMS s >", "XREADGROUP GROUP ? ? STREAMS s >"},
+			{"XREAD STREAMS a b 0", "XREAD STREAMS ? ? ?"},
+			{"HSETEX k FIELDS 1 EX 5 EX 5", "HSETEX k FIELDS 1 ? ? EX ?"},
+			{"VADD k VALUES 1 0.5 CAS CAS", "VADD k VALUES 1 ? ? CAS"},
+			{"MSET a 1 b 2 odd", "MSET a ? b ? ?"},
+			{"EVAL return 1 lock:9 tok", "EVAL ? 1 lock:9 ?"},
+			{"EVAL return 3 lock:9 tok", "EVAL ? 3 ? ?"},
+			{"EVAL return -1 lock:9 tok", "EVAL ? -1 ? ?"},
+			{"SORT k BY w:*->x GET # STORE d", "SORT k BY w:*->x GET # STORE d"},
+			{"PUBLISH channel text", "PUBLISH ? ?"},
+			{"DEBUG SLEEP 0.1", "DEBUG SLEEP 0.1"},
+			{"config set maxmemory 1gb", "config set ? ?"},
+			{"OBJECT BOGUS k", "OBJECT ? ?"},
+			{"JSON.SET k $ 42", "JSON.SET ? ? ?"},
+			{"b840fc02d524045429941cc15f59e41cb7be6c52 GET x", "? ? ?"},
+			{"GET reset:someone@example.com", "GET reset:*"},
+		},
+		Keys: {
+			{"MGET user:17:bio user:alice project:{42}:a", "MGET user:*:bio user:alice project:{*}:a"},
+			{"HSCAN h:1 0 MATCH order:77:* COUNT 10", "HSCAN h:* 0 MATCH order:*:* COUNT 10"},
+			{"SET k 42", "SET k ?"},
+		},
+		None: {
+			{"SET reset:someone@example.com 42", "SET reset:someone@example.com 42"},
+			{"JSON.SET k $ 42", "JSON.SET k $ 42"},
+			{"CONFIG GET maxmemory", "CONFIG GET maxmemory"},
+			{"MIGRATE h 1 k 0 5 AUTH pw", "MIGRATE ? ? k ? ? AUTH ?"},
+		},
+	} {
+		for _, c := range cases {
+			if got := strings.Join(analyze(level, strings.Fields(c[0])...).Words, " "); got != c[1] {
+				t.Errorf("%s: %s shows as %q, want %q", level, c[0], got, c[1])
+			}
+		}
+	}
+}
+
+func TestCredentialsNeverLeave(t *testing.T) {
+	for _, line := range []string{
+		"AUTH PW", "AUTH u PW", "HELLO 4 AUTH u PW", "HELLO AUTH u PW", "HELLO PW", "CONFIG SET requirepas PW", "config sett requirepass PW",
+		"MIGRATE h 1 k 0 5 AUTH PW", "MIGRATE h 1 k 0 5 COPY AUTH2 u PW KEYS a", "MIGRATE h 1 k 0 5 KEYS a AUTH PW", "MIGRATE h 1 AUTH PW 0",
+		"ACL SETUSER u on >PW", "ACL DRYRUN u AUTH PW", "COMMAND GETKEYS AUTH PW", "COMMAND GETKEYSANDFLAGS AUTH PW",
+		"MODULE LOAD m.so PW", "MODULE LOADEX m.so CONFIG password PW", "SENTINEL SET m auth-pass PW", "FT.CONFIG SET password PW",
+		"NAMESPACE ADD n PW", "b840fc02d524045429941cc15f59e41cb7be6c52 SET requirepass PW",
+	} {
+		for _, password := range []string{"zq", "77"} {
+			args := strings.Fields(strings.ReplaceAll(line, "PW", password))
+			for _, level := range []string{Values, Keys, None} {
+				// A limit of three bytes cuts the command's name, and not the password.
+				for _, byteLimit := range []int{128, 3} {
+					c := NewRedactor(level, nil).Analyze(asLogged(args, 32, byteLimit), 0, AnyLimits)
+					if shown := fmt.Sprint(c.Words, c.Fingerprint); strings.Contains(shown, password) {
+						t.Errorf("%s: %q shows as %s", level, args, shown)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestWhatIsDerivedFromACommand(t *testing.T) {
+	const sha = "e0e1f9fabfc9d4800c877a703b823ac0578ff8db"
+	euros := strings.Repeat("€", 42)
+	for _, c := range []struct {
+		level string
+		args  []string
+		want  Command
+	}{
+		{Values, nil, Command{Name: "UNKNOWN", Fingerprint: "UNKNOWN", Slot: NoSlot}},
+		{Values, []string{"set", "user:17:bio", strings.Repeat("x", 300)}, Command{
+			Name: "SET", Keys: []string{"user:17:bio"}, Args: []string{"?"}, KeyPattern: "user:*:bio", Fingerprint: "SET user:*:bio",
+			ArgCount: 3, ArgBytes: 314, Truncated: true, Slot: slot("user:17:bio"),
+		}},
+		{Values, []string{"HGET", "project:{42}:branches", "f"}, Command{
+			Name: "HGET", Keys: []string{"project:{42}:branches"}, Args: []string{"?"}, KeyPattern: "project:{*}:branches",
+			Fingerprint: "HGET project:{*}:branches", ArgCount: 3, ArgBytes: 26, HashTag: "42", Slot: 8000,
+		}},
+		{Keys, []string{"GET", "a:{42}"}, Command{
+			Name: "GET", Keys: []string{"a:{*}"}, KeyPattern: "a:{*}", Fingerprint: "GET a:{*}", ArgCount: 2, ArgBytes: 9, Slot: 8000,
+		}},
+		{Values, []string{"GET", "{a@b.io}"}, Command{
+			Name: "GET", Keys: []string{"{*}"}, KeyPattern: "{*}", Fingerprint: "GET {*}", ArgCount: 2, ArgBytes: 11, HashTag: "*", Slot: slot("a@b.io"),
+		}},
+		{Values, []string{"MGET", "p:{1}:a", "p:{2}:b", "p:{2}:c"}, Command{
+			Name: "MGET", Keys: []string{"p:{1}:a", "p:{2}:b", "p:{2}:c"}, KeyPattern: "p:{*}:a", Fingerprint: "MGET p:{*}:a",
+			ArgCount: 4, ArgBytes: 25, HashTag: "1", Slot: NoSlot, CrossSlot: true,
+		}},
+		{Values, []string{"KEYS", "cart:7:*"}, Command{
+			Name: "KEYS", Args: []string{"cart:7:*"}, Fingerprint: "KEYS cart:*:*", ArgCount: 2, ArgBytes: 12, Slot: NoSlot,
+		}},
+		{Values, []string{"memory", "usage", ""}, Command{
+			Name: "MEMORY USAGE", Keys: []string{""}, Fingerprint: "MEMORY USAGE", ArgCount: 3, ArgBytes: 11,
+		}},
+		{Values, []string{"EVAL", "return 1", "0"}, Command{
+			Name: "EVAL", Args: []string{"?", "0"}, Fingerprint: "EVAL", ArgCount: 3, ArgBytes: 13, Slot: NoSlot, ScriptSHA: sha,
+		}},
+		{Values, []string{"EVALSHA", strings.ToUpper(sha), "0"}, Command{
+			Name: "EVALSHA", Args: []string{"?", "0"}, Fingerprint: "EVALSHA", ArgCount: 3, ArgBytes: 48, Slot: NoSlot, ScriptSHA: sha,
+		}},
+		{Values, []string{"EVAL", strings.Repeat("-", 129), "0"}, Command{
+			Name: "EVAL", Args: []string{"?", "0"}, Fingerprint: "EVAL", ArgCount: 3, ArgBytes: 134, Slot: NoSlot, Truncated: true,
+		}},
+		{Values, []string{"GET", "\xff\x00k"}, Command{
+			Name: "GET", Keys: []string{`\xff` + "\x00k"}, KeyPattern: "*", Fingerprint: "GET *", ArgCount: 2, ArgBytes: 6, Slot: slot("\xff\x00k"),
+		}},
+		{Values, []string{"GET", strings.Repeat("€", 50)}, Command{
+			Name: "GET", Keys: []string{euros + `\xe2\x82... (22 more bytes)`}, KeyPattern: euros + "*", Fingerprint: "GET " + euros + "*",
+			ArgCount: 2, ArgBytes: 153, Truncated: true, Slot: NoSlot,
+		}},
+	} {
+		got := analyze(c.level, c.args...)
+		if diff := cmp.Diff(c.want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreFields(Command{}, "Words", "Operands")); diff != "" {
+			t.Errorf("%q:\n%s", c.args, diff)
+		}
+	}
+}
+
+func TestKeysAreFoundAmongTruncatedArguments(t *testing.T) {
+	for _, c := range []struct {
+		args    []string
+		keys    int
+		hasSlot bool
+	}{
+		{numbered("MGET", 40000, "{a}%d"), 30, false},
+		{append(numbered("BLPOP", 40, "{a}%d"), "5"), 30, false},
+		{numbered("MSET", 100, "{a}%d"), 15, false},
+		{numbered("HSET k", 100, "%d"), 1, true},
+		{numbered("EVAL return 2", 100, "{a}%d"), 2, true},
+		{numbered("EVAL return 50", 100, "{a}%d"), 28, false},
+		{numbered("XREAD STREAMS", 40, "{a}%d"), 20, false},
+	} {
+		got := analyze(Values, c.args...)
+		if len(got.Keys) != c.keys || (got.Slot != NoSlot) != c.hasSlot || got.ArgCount != int64(len(c.args)) || !got.Truncated {
+			t.Errorf("%s of %d: %+v", c.args[0], len(c.args), got)
+		}
+		if last, want := got.Words[31], fmt.Sprintf("... (%d more arguments)", len(c.args)-31); last != want ||
+			slices.Contains(got.Keys, last) || slices.Contains(got.Args, last) {
+			t.Errorf("%s: the marker is misplaced in %+v", c.args[0], got)
+		}
+	}
+}
+
+func TestDataThatLooksLikeAMarkerIsData(t *testing.T) {
+	for _, c := range []struct {
+		version string
+		sent    int
+		last    string
+	}{
+		{"7.0.15", 0, "... (500 more arguments)"},
+		{"7.0.15", 0, "some text... (500 more bytes)"},
+		{"8.8.0", 0, "... (500 more bytes)"},
+		{"8.8.0", 0, "ab... (500 more bytes)"},
+		{"8.8.0", 0, "... (1 more arguments)"},
+		{"8.8.0", 0, "... (99999999999999999999 more arguments)"},
+		{"8.10.0", 3, "... (500 more arguments)"},
+	} {
+		got := NewRedactor(Values, nil).Analyze([]string{"SET", "k", c.last}, c.sent, LimitsOf(c.version))
+		if got.Truncated || got.ArgCount != 3 || got.ArgBytes != int64(4+len(c.last)) {
+			t.Errorf("%+v: %+v", c, got)
+		}
+	}
+}
+
+func TestNameIsBounded(t *testing.T) {
+	for line, want := range map[string]string{
+		"": "UNKNOWN", "get k": "GET", "Config Set a b": "CONFIG SET", "CONFIG BOGUS": "CONFIG", "JSON.SET k": "UNKNOWN", "ſet k v": "UNKNOWN",
+	} {
+		if got := Name(strings.Fields(line)); got != want {
+			t.Errorf("%q: got %q, want %q", line, got, want)
+		}
+	}
+}
+
+// FuzzAnalyze takes arguments separated by line ends.
+func FuzzAnalyze(f *testing.F) {
+	for _, seed := range []string{
+		"", "SET\nk\nv\nEX\n5", "EVAL\ns\n9223372036854775807\nk", "XREAD\nSTREAMS\na\n... (99999999999 more arguments)",
+		"MIGRATE\nh\n1\n\n0\n0\nKEYS\nk", "GE... (1 more bytes)\nk", "GET\n\xac\xed\x00\x05t\x00\x01a@b.c{2001:db8::1}2026-01-02T03:04:05.6Z",
+		"MGET" + strings.Repeat("\n"+strings.Repeat("\xff", 2000), 70),
+	} {
+		f.Add(seed, 0, false)
+	}
+	redactors := []*Redactor{NewRedactor(Values, nil), NewRedactor(Keys, []string{`a[^b-d]*\*?`}), NewRedactor(None, nil)}
+	f.Fuzz(func(t *testing.T, lines string, sent int, fixed bool) {
+		for _, r := range redactors {
+			c := r.Analyze(strings.Split(lines, "\n"), sent, Limits(fixed))
+			all := strings.Join(slices.Concat(c.Words, []string{c.Name, c.KeyPattern, c.Fingerprint, c.HashTag}), " ")
+			if !utf8.ValidString(all) || len(all) > 6*maxShownBytes || c.Name == "" {
+				t.Fatalf("invalid, too long or nameless: %+v", c)
+			}
+			if sorted := len(c.Keys) + len(c.Args); sorted > len(c.Operands) || sorted < len(c.Operands)-1 ||
+				c.ArgCount < int64(len(c.Words)) || c.ArgBytes < 0 || c.Slot < NoSlot || c.Slot >= 16384 {
+				t.Fatalf("inconsistent: %+v", c)
+			}
+		}
+	})
+}

@@ -1,0 +1,161 @@
+package command
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// shortestSecret is the length from which a random-looking token is taken out of a key.
+const shortestSecret = 24
+
+// maskSecrets puts * for each e-mail address and long random-looking token in a key.
+// In a key that was cut, the start of one is enough.
+func maskSecrets(key string, cut bool) string {
+	key = maskAddresses(key, cut)
+	if len(key) < shortestSecret && !cut {
+		return key
+	}
+	if start, distinct := binaryTail(key); distinct >= 6 && len(key)-start >= shortestSecret {
+		key, cut = key[:start]+"*", false
+	}
+	return maskTokens(key, cut, func(stretch string) bool { return len(stretch) >= shortestSecret })
+}
+
+// mask copies a text with parts of it as *. It allocates only if there are any.
+type mask struct {
+	text   string
+	masked []byte
+	done   int
+}
+
+// hide takes parts in their order.
+func (m *mask) hide(start, end int) {
+	if m.masked == nil {
+		m.masked = make([]byte, 0, len(m.text))
+	}
+	m.masked = append(append(m.masked, m.text[m.done:start]...), '*')
+	m.done = end
+}
+
+func (m *mask) String() string {
+	if m.masked == nil {
+		return m.text
+	}
+	return string(append(m.masked, m.text[m.done:]...))
+}
+
+func maskAddresses(key string, cut bool) string {
+	m := mask{text: key}
+	for i := 0; i < len(key); i++ {
+		domain := i + 1
+		if key[i] == '%' && strings.HasPrefix(key[i:], "%40") {
+			domain = i + 3
+		} else if key[i] != '@' {
+			continue
+		}
+		start, end := i-spanBack(key[m.done:i], isLocalByte), domain+span(key[domain:], isDomainByte)
+		name := strings.TrimRight(key[domain:end], ".-")
+		// Where a cut or a wildcard has taken the domain's end, the rest still names a person.
+		partial := end == len(key) && cut || strings.HasPrefix(key[end:], "*")
+		_, parent, _ := strings.Cut(name, ".")
+		if start < i && (partial || has(parent, func(c byte) bool { return isLetter(c) || c >= utf8.RuneSelf })) {
+			m.hide(start, domain+len(name))
+			i = m.done - 1
+		}
+	}
+	return m.String()
+}
+
+func isDomainByte(c byte) bool {
+	return isAlphanumeric(c) || c == '.' || c == '-' || c >= utf8.RuneSelf
+}
+
+func isLocalByte(c byte) bool {
+	return isDomainByte(c) || c == '_' || c == '+' || c == '%' || c == '\''
+}
+
+// isTokenByte accepts the alphabets of base64, plain, for URLs and percent-encoded.
+func isTokenByte(c byte) bool {
+	return isAlphanumeric(c) || c == '-' || c == '_' || c == '+' || c == '/' || c == '=' || c == '%'
+}
+
+// maskTokens hides UUIDs and random-looking tokens. The signs in a token's alphabet also separate the
+// parts of keys, so it judges each stretch between two words as a whole, if eligible accepts it.
+func maskTokens(key string, cut bool, eligible func(stretch string) bool) string {
+	m := mask{text: key}
+	judge := func(start, end int) {
+		if start < end && (eligible(key[start:end]) || cut && end == len(key)) && looksRandom(key[start:end]) {
+			m.hide(start, end)
+		}
+	}
+	for i := 0; i < len(key); i++ {
+		stretch, runEnd := i, i+span(key[i:], isTokenByte)
+		if runEnd-i < shortestToken {
+			i = runEnd
+			continue
+		}
+		for ; i < runEnd; i++ {
+			piece := key[i : i+span(key[i:], isAlphanumeric)]
+			end, whole := i+len(piece), isWholeToken(piece)
+			if isUUID(key[i:]) {
+				end, whole = i+uuidLength, true
+			}
+			// A short word in the midst of a token is chance.
+			amidToken := len(piece) <= 5 && end < runEnd && has(key[max(stretch, i-shortestSecret):i], isUpper)
+			if whole || piece != "" && !amidToken && isWord(piece) {
+				judge(stretch, i-1)
+				stretch = end + 1
+			}
+			if whole {
+				m.hide(i, end)
+			}
+			i = end
+		}
+		judge(stretch, runEnd)
+		i = runEnd
+	}
+	return m.String()
+}
+
+// isWholeToken accepts a long random piece in an alphabet of one letter case, which has no separators.
+func isWholeToken(piece string) bool {
+	if len(piece) < shortestSecret || hasBothCases(piece) {
+		return false
+	}
+	return span(piece, isHex) == len(piece) && has(piece, isDigit) || looksRandom(piece)
+}
+
+const uuidLength = 36
+
+// isUUID says whether s starts with one.
+func isUUID(s string) bool {
+	if len(s) < uuidLength || s[8] != '-' && s[8] != '_' {
+		return false
+	}
+	for i := range uuidLength {
+		if separator := i == 8 || i == 13 || i == 18 || i == 23; separator && s[i] != s[8] || !separator && !isHex(s[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// binaryTail finds the start of the first colon-separated part of key that is not text, or len(key),
+// and counts the distinct bytes from there on that are not.
+func binaryTail(key string) (start, distinct int) {
+	start = len(key)
+	var seen [256]bool
+	for i, r := range key {
+		if r != 0 && r != utf8.RuneError {
+			continue
+		}
+		if distinct == 0 {
+			start = strings.LastIndexByte(key[:i], ':') + 1
+		}
+		if !seen[key[i]] {
+			seen[key[i]] = true
+			distinct++
+		}
+	}
+	return start, distinct
+}
