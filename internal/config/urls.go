@@ -62,7 +62,8 @@ func parseLocation(text string, schemes []string) (location, error) {
 	switch {
 	case hasScheme:
 		scheme = strings.ToLower(scheme)
-	case strings.HasPrefix(text, "/"):
+	case strings.HasPrefix(text, "/") && !strings.Contains(text, "@"):
+		// With an @ it may be the end of a URL whose password has a comma.
 		scheme, rest = "unix", text
 	case strings.HasPrefix(text, "unix:/"):
 		scheme, rest = "unix", strings.TrimPrefix(text, "unix:")

@@ -8,6 +8,8 @@ import (
 	"sync"
 )
 
+//go:generate go test -run TestSettingsPageIsCurrent -update
+
 // The structs below define every variable: envconfig fills them, and Usage and docs/settings.md
 // are made from their tags. Names come from split_words, because an envconfig tag would also read
 // the name without our prefix. Besides help, a field may have these tags:

@@ -1,0 +1,221 @@
+package config
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+)
+
+// env is variables without their SLOWLOG_ prefix.
+type env map[string]string
+
+// load runs Load with these variables and no other of ours.
+func load(t *testing.T, given env) (Config, string, error) {
+	t.Helper()
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "SLOWLOG_") {
+			t.Setenv(name, "")
+			_ = os.Unsetenv(name)
+		}
+	}
+	for name, value := range given {
+		t.Setenv("SLOWLOG_"+name, value)
+	}
+	cfg, warnings, err := Load()
+	return cfg, strings.Join(warnings, "\n"), err
+}
+
+func mustLoad(t *testing.T, given env) Config {
+	t.Helper()
+	cfg, _, err := load(t, given)
+	if err != nil {
+		t.Fatalf("%q: %v", given, err)
+	}
+	return cfg
+}
+
+func file(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	write(t, path, content)
+	return path
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func same(t *testing.T, got, want any) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func TestNoSettingMeansLocalRedisToStdout(t *testing.T) {
+	cfg, warnings, err := load(t, nil)
+	if err != nil || warnings != "" {
+		t.Fatal(err, warnings)
+	}
+	same(t, cfg, Config{
+		Sink: "stdout", Tag: "redis.slowlog", Format: "ecs", QueueSize: 256 << 20, Listen: "127.0.0.1:9489",
+		Instances: []Instance{{
+			Name: "default", Index: "redis-slowlog-default", Interval: time.Second, Timeout: 5 * time.Second,
+			MaxFetch: 10000, Redact: "values", Mode: "auto", PodPort: 6379,
+			Endpoints: []Endpoint{{Network: "tcp", Address: "127.0.0.1:6379"}},
+		}},
+	})
+}
+
+func TestEachGeneralAndInstanceSettingArrives(t *testing.T) {
+	cfg := mustLoad(t, env{
+		"INSTANCES": "shared-state,pods", "TAG": "r.s", "FORMAT": "gitlab", "ENVELOPE": "json", "STATE_DIR": "/var/lib/x",
+		"QUEUE_SIZE": "1MiB", "LISTEN": ":1", "LOG_LEVEL": "debug", "LOG_FORMAT": "json", "NODE_NAME": "node-1", "LEASE": "logs/shipper",
+		"REDIS_INTERVAL": "2s", "REDIS_LABELS": "env=prod",
+		"REDIS_SHARED_STATE_URL": "a,b:1", "REDIS_SHARED_STATE_INDEX": "state-%Y.%m.%d", "REDIS_SHARED_STATE_TIMEOUT": "1m",
+		"REDIS_SHARED_STATE_MAX_FETCH": "7", "REDIS_SHARED_STATE_REDACT": "keys", "REDIS_SHARED_STATE_KEY_PATTERNS": "a:*,B:*",
+		"REDIS_SHARED_STATE_MODE": "sentinel", "REDIS_SHARED_STATE_MASTER_NAME": "Main,other",
+		"REDIS_SHARED_STATE_LARGE_COMMANDS": "true", "REDIS_SHARED_STATE_LABELS": "team=Site Reliability",
+		"REDIS_PODS_POD_SELECTOR": "app=redis,tier in (a, b)", "REDIS_PODS_POD_NAMESPACE": "data", "REDIS_PODS_POD_PORT": "7000",
+	})
+	same(t, cfg, Config{
+		Sink: "stdout", Tag: "r.s", Format: "gitlab", Envelope: "json", StateDir: "/var/lib/x", QueueSize: 1 << 20, Listen: ":1",
+		LogLevel: slog.LevelDebug, LogFormat: "json", NodeName: "node-1", LeaseNamespace: "logs", LeaseName: "shipper",
+		Instances: []Instance{{
+			Name: "shared-state", Index: "state-%Y.%m.%d", Interval: 2 * time.Second, Timeout: time.Minute, MaxFetch: 7,
+			Redact: "keys", KeyPatterns: []string{"a:*", "B:*"}, Labels: map[string]string{"team": "Site Reliability"},
+			LargeCommands: true, Shared: true, Mode: "sentinel", MasterNames: []string{"Main", "other"}, PodPort: 6379,
+			Endpoints: []Endpoint{{Network: "tcp", Address: "a:26379"}, {Network: "tcp", Address: "b:1"}},
+		}, {
+			Name: "pods", Index: "redis-slowlog-pods", Interval: 2 * time.Second, Timeout: 5 * time.Second, MaxFetch: 10000,
+			Redact: "values", Labels: map[string]string{"env": "prod"}, Mode: "auto",
+			PodSelector: "app=redis,tier in (a, b)", PodNamespace: "data", PodPort: 7000,
+		}},
+	})
+}
+
+func TestValuesAsPeopleTypeThem(t *testing.T) {
+	for _, c := range []struct {
+		name, clean string
+		typed       []string
+	}{
+		{"INSTANCES", "a,b-c", []string{"A, B-C", " a b-c\n", ",a,,b-c,", "a\r\nb-c\r\n", `"a,b-c"`, "a,\u00a0b-c"}},
+		{"INSTANCES", "default", []string{"", " ", ","}},
+		{"FORMAT", "gitlab", []string{"GitLab", "gitlab\r", "'gitlab'"}},
+		{"FORMAT", "ecs", []string{"", "\n", `""`}},
+		{"LISTEN", "off", []string{"OFF", " Off "}},
+		{"LOG_LEVEL", "warn", []string{"WARNING", "Warn"}},
+		{"LEASE", "a/b", []string{"A / B"}},
+		{"QUEUE_SIZE", "1073741824", []string{"1GiB", "1Gi", "1 gib", "1024MiB", "1.0GiB"}},
+		{"REDIS_INTERVAL", "1500ms", []string{"1.5", "1.5s", "1500 MS", "1s 500ms"}},
+		{"REDIS_MAX_FETCH", "10", []string{"010", "+10", " 10 "}},
+		{"REDIS_LARGE_COMMANDS", "true", []string{"TRUE", "yes", "On", "1"}},
+		{"REDIS_LARGE_COMMANDS", "false", []string{"No", "off", "0", ""}},
+		{"REDIS_LABELS", "a=1,b=x y", []string{" a = 1 , b = x y ,", "a=1,\nb=x y\n", `a="1",b="x y"`, "a=1,b=x y,c="}},
+		{"REDIS_URL", "cache:6379", []string{"cache", "Cache", "REDIS://CACHE:6379/", "valkey://cache/3", "cache:06379", "redis://cache/0,redis://cache/1", "redis://cache?db=2", "redis://:@cache"}},
+		{"REDIS_URL", "[::1]:6379", []string{"[::1]", "redis://[0:0:0:0:0:0:0:1]/0"}},
+		{"REDIS_URL", "unix:///run/r.sock", []string{"/run/r.sock"}},
+		{"REDIS_URL", "unix:///run/redis@a/r.sock", []string{"unix:/run/redis@a/r.sock", "unix:///run/redis@a/r.sock?db=1"}},
+	} {
+		t.Run(c.name+"="+c.clean, func(t *testing.T) {
+			given := env{"REDIS_URL": "h"}
+			given[c.name] = c.clean
+			want := mustLoad(t, given)
+			for _, given[c.name] = range c.typed {
+				if diff := cmp.Diff(want, mustLoad(t, given)); diff != "" {
+					t.Errorf("%q: -clean +typed:\n%s", given[c.name], diff)
+				}
+			}
+		})
+	}
+}
+
+func TestOwnURLAndSelectorOverrideEachOther(t *testing.T) {
+	cfg := mustLoad(t, env{"INSTANCES": "a,b", "REDIS_POD_SELECTOR": "app=redis", "REDIS_POD_NAMESPACE": "data", "REDIS_B_URL": "b", "REDIS_A_URL": ""})
+	if a, b := cfg.Instances[0], cfg.Instances[1]; a.PodSelector == "" || a.Endpoints != nil || b.PodSelector != "" || len(b.Endpoints) != 1 {
+		t.Errorf("%+v", cfg.Instances)
+	}
+	cfg = mustLoad(t, env{"INSTANCES": "a,b", "REDIS_URL": "h", "REDIS_B_POD_SELECTOR": "app=redis", "REDIS_POD_NAMESPACE": "data"})
+	if a, b := cfg.Instances[0], cfg.Instances[1]; a.PodSelector != "" || len(a.Endpoints) != 1 || b.PodSelector == "" || b.Endpoints != nil {
+		t.Errorf("%+v", cfg.Instances)
+	}
+}
+
+func TestScope(t *testing.T) {
+	for _, c := range []struct {
+		given  env
+		shared bool
+	}{
+		{env{"REDIS_URL": "localhost,127.0.0.9,[::1],/run/r.sock"}, false},
+		{env{"REDIS_URL": "10.0.0.1"}, true},
+		{env{"REDIS_URL": "localhost,cache"}, true},
+		{env{"REDIS_URL": "10.0.0.1", "REDIS_SCOPE": "node"}, false},
+		{env{"REDIS_URL": "localhost", "REDIS_SCOPE": "shared"}, true},
+		{env{"REDIS_POD_SELECTOR": "a", "REDIS_POD_NAMESPACE": "b", "NODE_NAME": "n"}, false},
+		{env{"REDIS_POD_SELECTOR": "a", "REDIS_POD_NAMESPACE": "b"}, true},
+	} {
+		if got := mustLoad(t, c.given).Instances[0].Shared; got != c.shared {
+			t.Errorf("%v: shared is %v", c.given, got)
+		}
+	}
+}
+
+func TestNamesWithoutOurPrefixAreNotRead(t *testing.T) {
+	want := mustLoad(t, nil)
+	for _, name := range []string{"URL", "REDIS_URL", "USERNAME", "PASSWORD", "TAG", "FORMAT", "TIMEOUT", "NODE_NAME"} {
+		t.Setenv(name, "tcp://10.0.0.1:6379")
+	}
+	same(t, mustLoad(t, nil), want)
+}
+
+func TestSinkFollowsItsAddress(t *testing.T) {
+	for want, given := range map[string]env{
+		"elasticsearch": {"ELASTICSEARCH_URL": "http://es"},
+		"fluentd":       {"FLUENTD_URL": "f"},
+		"stdout":        {"SINK": "stdout", "ELASTICSEARCH_URL": "http://es", "ELASTICSEARCH_API_KEY_FILE": "/not/here"},
+	} {
+		same(t, mustLoad(t, given).Sink, want)
+	}
+}
+
+func TestElasticsearchAddresses(t *testing.T) {
+	for _, c := range []struct {
+		given env
+		urls  []string
+		tls   bool
+	}{
+		{env{"ELASTICSEARCH_URL": "HTTP://a:9200/, http://[::1] http://b/es/"}, []string{"http://a:9200", "http://[::1]", "http://b/es"}, false},
+		{env{"ELASTICSEARCH_URL": "https://u:p@a"}, []string{"https://a"}, true},
+		// example.com$abc$def, and then example.com:443$abc:9243$def
+		{env{"ELASTICSEARCH_CLOUD_ID": "my:name:ZXhhbXBsZS5jb20kYWJjJGRlZg=="}, []string{"https://abc.example.com"}, true},
+		{env{"ELASTICSEARCH_CLOUD_ID": "ZXhhbXBsZS5jb206NDQzJGFiYzo5MjQzJGRlZg"}, []string{"https://abc.example.com:9243"}, true},
+	} {
+		es := mustLoad(t, c.given).Elasticsearch
+		same(t, es.URLs, c.urls)
+		same(t, es.TLS != nil, c.tls)
+		same(t, es.Template, true)
+	}
+	es := mustLoad(t, env{"ELASTICSEARCH_URL": "http://a", "ELASTICSEARCH_TEMPLATE": "no", "ELASTICSEARCH_PIPELINE": "p"}).Elasticsearch
+	same(t, es, Elasticsearch{URLs: []string{"http://a"}, Pipeline: "p"})
+}
+
+func TestFluentdAddresses(t *testing.T) {
+	for url, want := range map[string][]any{
+		"f":                  {"tcp", "f:24224", false},
+		"tcp://f:1/":         {"tcp", "f:1", false},
+		"TLS://f":            {"tcp", "f:24224", true},
+		"unix:///run/f.sock": {"unix", "/run/f.sock", false},
+	} {
+		f := mustLoad(t, env{"FLUENTD_URL": url}).Fluentd
+		same(t, []any{f.Network, f.Address, f.TLS != nil}, want)
+	}
+}
