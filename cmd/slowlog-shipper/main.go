@@ -1,0 +1,86 @@
+// Command slowlog-shipper ships the slow log of every Redis in a fleet to Elasticsearch, Fluentd or stdout.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"slowlog-shipper/internal/config"
+)
+
+// Exit statuses.
+const (
+	exitOK = iota
+	exitFailure
+	exitUsage
+)
+
+var subcommands = []struct {
+	name, summary string
+	run           func(ctx context.Context, args []string) int
+}{}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop, and a second one ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:]))
+}
+
+func run(ctx context.Context, args []string) int {
+	if len(args) == 0 {
+		return runDaemon(ctx)
+	}
+	word := strings.ToLower(args[0])
+	for _, subcommand := range subcommands {
+		if word == subcommand.name {
+			return subcommand.run(ctx, args[1:])
+		}
+	}
+	switch strings.TrimLeft(word, "-") {
+	case "help", "h":
+		usage(os.Stdout)
+		return exitOK
+	case "version":
+		fmt.Println("slowlog-shipper", version())
+		return exitOK
+	}
+	// The argument is not echoed: it may well be a URL with a password.
+	fmt.Fprintln(os.Stderr, "slowlog-shipper: unknown argument. The daemon takes none, and is set up by environment variables; see --help.")
+	return exitUsage
+}
+
+func usage(w io.Writer) {
+	var text strings.Builder
+	text.WriteString("slowlog-shipper ships the slow log of every Redis in a fleet to Elasticsearch, Fluentd or stdout.\n\nUsage:\n")
+	line := func(args, summary string) { fmt.Fprintf(&text, "  slowlog-shipper %-10s %s\n", args, summary) }
+	line("", "Run the daemon")
+	for _, subcommand := range subcommands {
+		line(subcommand.name, subcommand.summary)
+	}
+	line("--version", "Print the version")
+	text.WriteString("\nEach subcommand has its own --help. Exit status: 0 fine, 1 a failure, 2 bad usage or settings.\n")
+	_, _ = fmt.Fprintln(w, &text)
+	config.Usage(w)
+}
+
+// loadSettings prints warnings and problems as plain text, and reports whether the settings are good.
+func loadSettings(stderr io.Writer) (config.Config, bool) {
+	cfg, warnings, err := config.Load()
+	printProblems(stderr, warnings, err)
+	return cfg, err == nil
+}
+
+func printProblems(stderr io.Writer, warnings []string, err error) {
+	for _, warning := range warnings {
+		_, _ = fmt.Fprintln(stderr, "warning:", warning)
+	}
+	if err != nil {
+		_, _ = fmt.Fprintf(stderr, "slowlog-shipper: bad settings (see --help):\n  %s\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	}
+}

@@ -1,0 +1,161 @@
+package queue
+
+import (
+	"slowlog-shipper/internal/record"
+	"slowlog-shipper/sink"
+)
+
+// maxBatchBytes bounds the records stored as one value, before compression.
+// It is the grain at which records are sent and evicted.
+const maxBatchBytes = 128 << 10
+
+// Change is what one poll adds. All of it is stored, or none.
+type Change struct {
+	// Cursors are values to keep by key. A nil value removes its key.
+	Cursors map[string][]byte
+	Batches []Batch
+	Gaps    []LaneGap
+}
+
+// Batch is records of one origin for one lane, oldest first.
+type Batch struct {
+	Lane   Lane
+	Origin record.Origin
+	// EntryIDs has the ID of each record's entry, for the gap that may replace it.
+	EntryIDs []int64
+	Records  []sink.Record
+}
+
+// LaneGap is a gap and where it goes.
+type LaneGap struct {
+	Lane Lane
+	Gap  record.Gap
+}
+
+// commit is a Change, compressed and waiting for its turn.
+type commit struct {
+	cursors map[string][]byte
+	gaps    []LaneGap
+	batches []encodedBatch
+	// done and err are guarded by the queue's mu.
+	done bool
+	err  error
+}
+
+type encodedBatch struct {
+	lane    Lane
+	payload []byte
+	records int
+}
+
+// Commit returns once change is on disk. Concurrent calls share a transaction, and its fate.
+func (q *Queue) Commit(change Change) error {
+	mine := &commit{cursors: change.Cursors, gaps: change.Gaps}
+	for _, batch := range change.Batches {
+		mine.batches = append(mine.batches, encodeInPieces(batch)...)
+	}
+	q.waitingMu.Lock()
+	q.waiting = append(q.waiting, mine)
+	q.waitingMu.Unlock()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !mine.done {
+		q.waitingMu.Lock()
+		group := q.waiting
+		q.waiting = nil
+		q.waitingMu.Unlock()
+		err := q.store(group)
+		for _, c := range group {
+			c.done, c.err = true, err
+		}
+	}
+	return mine.err
+}
+
+func encodeInPieces(batch Batch) []encodedBatch {
+	var pieces []encodedBatch
+	start, size := 0, 0
+	for i, r := range batch.Records {
+		if size += len(r.Body); size >= maxBatchBytes || i == len(batch.Records)-1 {
+			payload := encodeBatch(batch.Origin, batch.EntryIDs[start:i+1], batch.Records[start:i+1])
+			pieces = append(pieces, encodedBatch{batch.Lane, payload, i + 1 - start})
+			start, size = i+1, 0
+		}
+	}
+	return pieces
+}
+
+func (q *Queue) store(group []*commit) error {
+	if err := q.saveSettlements(); err != nil {
+		return err
+	}
+	var incoming int64
+	for _, c := range group {
+		for _, batch := range c.batches {
+			incoming += int64(len(batch.payload))
+		}
+	}
+	// Pages that a transaction frees are of use only to the next one, so room is made beforehand.
+	if excess := q.excess(incoming); excess > 0 {
+		// A little more than is needed, so that not every commit pays for two.
+		excess += min(q.options.MaxBytes/32, 1<<20)
+		if err := q.write(func(t *transaction) error { return t.evict(excess) }); err != nil {
+			return err
+		}
+	}
+	err := q.write(func(t *transaction) error {
+		for _, c := range group {
+			if err := t.add(c); err != nil {
+				return err
+			}
+		}
+		// What is still in excess are newcomers, or batches that are with their senders.
+		return t.evict(q.excess(incoming))
+	})
+	if err != nil {
+		return err
+	}
+	for _, c := range group {
+		for key, value := range c.cursors {
+			if delete(q.cursors, key); value != nil {
+				q.cursors[key] = value
+			}
+		}
+	}
+	return nil
+}
+
+func (t *transaction) add(c *commit) error {
+	for key, value := range c.cursors {
+		if err := t.putCursor(key, value); err != nil {
+			return err
+		}
+	}
+	for _, gap := range c.gaps {
+		if err := t.addGap(gap.Lane, gap.Gap); err != nil {
+			return err
+		}
+	}
+	for _, batch := range c.batches {
+		bucket, err := t.lane(batch.lane)
+		if err != nil {
+			return err
+		}
+		key, err := t.nextKey(batchPrefix)
+		if err != nil {
+			return err
+		}
+		if err := bucket.putBatch(key, t.now, batch.payload, batch.records); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *transaction) putCursor(key string, value []byte) error {
+	if value == nil {
+		return t.Bucket(cursorsBucket).Delete([]byte(key))
+	}
+	return t.Bucket(cursorsBucket).Put([]byte(key), seal(cursorsBucket, []byte(key), t.now, value))
+}

@@ -1,0 +1,88 @@
+package queue
+
+import (
+	"bytes"
+
+	"slowlog-shipper/internal/record"
+)
+
+// excess is how many bytes of records must go to make room for incoming ones.
+func (q *Queue) excess(incoming int64) int64 {
+	overflow := q.usedBytes + incoming - q.options.MaxBytes
+	if incoming == 0 || overflow <= 0 {
+		return 0
+	}
+	queued := incoming
+	for _, backlog := range q.backlogs {
+		queued += backlog.Bytes
+	}
+	// Cursors and gaps cannot give way. However many there are, records keep a quarter of the bound.
+	return min(overflow, queued-q.options.MaxBytes/4)
+}
+
+// evict turns the oldest batches of the longest lanes into gaps, until excess bytes are gone.
+// It spares a batch that is with its sender, which would be both delivered and counted as missed.
+func (t *transaction) evict(excess int64) error {
+	if excess <= 0 {
+		return nil
+	}
+	sizes := map[Lane]int64{}
+	for lane, backlog := range t.queue.backlogs {
+		sizes[lane] = backlog.Bytes
+	}
+	for lane, bucket := range t.lanes {
+		sizes[lane] = bucket.bytes
+	}
+	gaps := map[Lane][]record.Gap{}
+	for excess > 0 && len(sizes) > 0 {
+		lane := longest(sizes)
+		span, freed, err := t.evictOldest(lane)
+		if err != nil {
+			return err
+		}
+		if freed == 0 {
+			delete(sizes, lane)
+			continue
+		}
+		sizes[lane] -= freed
+		excess -= freed
+		gaps[lane] = appendGap(gaps[lane], span.gap(record.QueueFull))
+	}
+	for lane, gaps := range gaps {
+		for _, gap := range gaps {
+			if err := t.addOwnGap(lane, gap); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func longest(sizes map[Lane]int64) (longest Lane) {
+	most := int64(-1)
+	for lane, size := range sizes {
+		if size > most {
+			longest, most = lane, size
+		}
+	}
+	return longest
+}
+
+func (t *transaction) evictOldest(lane Lane) (span Span, freed int64, err error) {
+	bucket, err := t.lane(lane)
+	if err != nil {
+		return span, 0, err
+	}
+	for key, value := range bucket.after(batchPrefix, t.queue.taken[lane].batches) {
+		_, payload, err := bucket.unseal(key, value)
+		if err != nil {
+			return span, 0, err
+		}
+		if span, err = decodeSpan(payload); err != nil {
+			return span, 0, err
+		}
+		t.queue.mappedBytes += len(value)
+		return span, int64(len(payload)), bucket.deleteBatch(bytes.Clone(key), len(payload), int(span.Count))
+	}
+	return span, 0, nil
+}

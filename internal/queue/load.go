@@ -1,0 +1,145 @@
+package queue
+
+import (
+	"bytes"
+	"slices"
+
+	"go.etcd.io/bbolt"
+
+	"slowlog-shipper/internal/record"
+	"slowlog-shipper/sink"
+)
+
+// Load is the oldest part of a lane. It stays in the queue, and is not evicted, until it is settled.
+type Load struct {
+	Gaps    []record.Gap
+	Records []sink.Record
+
+	lane Lane
+	// file is the file that it came from, which may since have been set aside.
+	file    *bbolt.DB
+	before  watermark
+	gapKeys [][]byte
+	batches []loadedBatch
+}
+
+type loadedBatch struct {
+	key                   []byte
+	payloadBytes, records int
+}
+
+// watermark holds the highest sequence numbers that Take and evict must pass over.
+type watermark struct{ gaps, batches uint64 }
+
+// Take gives a lane's oldest gaps, and its oldest batches until they hold maxBytes of records.
+// The load is nil if there is nothing to send.
+func (q *Queue) Take(lane Lane, maxBytes int) (*Load, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// Sending goes on while the disk is full; what has been settled is passed over.
+	_ = q.saveSettlements()
+
+	var load *Load
+	err := q.read(func(tx *bbolt.Tx) error {
+		bucket, err := openLane(tx, lane)
+		if err != nil || bucket.Bucket == nil {
+			return err
+		}
+		load = &Load{lane: lane, file: q.db, before: q.taken[lane]}
+		if err := load.takeGaps(bucket); err != nil {
+			return err
+		}
+		size := 0
+		for key, value := range bucket.after(batchPrefix, load.before.batches) {
+			_, payload, err := bucket.unseal(key, value)
+			if err != nil {
+				return err
+			}
+			count := len(load.Records)
+			err = decodeRecords(payload, func(_ int64, r sink.Record) {
+				load.Records = append(load.Records, r)
+				size += len(r.Body)
+			})
+			if err != nil {
+				return err
+			}
+			q.mappedBytes += len(value)
+			load.batches = append(load.batches, loadedBatch{bytes.Clone(key), len(payload), len(load.Records) - count})
+			if size >= maxBytes {
+				break
+			}
+		}
+		return nil
+	})
+	if err != nil || load == nil || len(load.Gaps)+len(load.Records) == 0 {
+		return nil, err
+	}
+	taken := load.before
+	if count := len(load.gapKeys); count > 0 {
+		taken.gaps = sequenceOf(load.gapKeys[count-1])
+	}
+	if count := len(load.batches); count > 0 {
+		taken.batches = sequenceOf(load.batches[count-1].key)
+	}
+	q.taken[lane] = taken
+	return load, nil
+}
+
+func (l *Load) takeGaps(bucket *laneBucket) error {
+	position := 0
+	for key, value := range bucket.after(gapPrefix, 0) {
+		// Only the gaps that can never merge may be sent, even while some of them are settled and unsaved.
+		if position++; position > gapsPerLoad {
+			break
+		}
+		if sequenceOf(key) <= l.before.gaps {
+			continue
+		}
+		_, gap, err := bucket.gap(key, value)
+		if err != nil {
+			return err
+		}
+		l.Gaps, l.gapKeys = append(l.Gaps, gap), append(l.gapKeys, bytes.Clone(key))
+	}
+	return nil
+}
+
+// Undelivered sums up the records that wait, for each run of each server.
+func (q *Queue) Undelivered() (map[Lane][]Span, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	spans := map[Lane][]Span{}
+	err := q.read(func(tx *bbolt.Tx) error {
+		for lane := range q.backlogs {
+			bucket, err := openLane(tx, lane)
+			if err != nil {
+				return err
+			}
+			for key, value := range bucket.after(batchPrefix, 0) {
+				_, payload, err := bucket.unseal(key, value)
+				if err != nil {
+					return err
+				}
+				span, err := decodeSpan(payload)
+				if err != nil {
+					return err
+				}
+				spans[lane] = extend(spans[lane], span)
+				q.mappedBytes += len(value)
+				q.releasePages(tx)
+			}
+		}
+		return nil
+	})
+	return spans, err
+}
+
+func extend(spans []Span, span Span) []Span {
+	i := slices.IndexFunc(spans, func(s Span) bool { return sameLog(s.Origin, span.Origin) })
+	if i < 0 {
+		return append(spans, span)
+	}
+	spans[i].Count += span.Count
+	spans[i].FirstID, spans[i].LastID = min(spans[i].FirstID, span.FirstID), max(spans[i].LastID, span.LastID)
+	return spans
+}

@@ -1,0 +1,186 @@
+package queue
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+const (
+	fileName = "state.db"
+	lockName = "lock"
+	// growBytes is the step by which the file grows. bbolt's own 16 MiB would dwarf a small bound.
+	growBytes = 64 << 10
+)
+
+// Open takes a directory for this process alone, and makes it if need be. It sets a damaged file
+// aside and starts afresh. It fails, and changes nothing, on a file that a later release wrote.
+func Open(options Options) (*Queue, error) {
+	q := &Queue{options: options, cursors: map[string][]byte{}, taken: map[Lane]watermark{}, backlogs: map[Lane]Backlog{}}
+	err := q.lockDir()
+	if err == nil {
+		if err = q.openOrReplace(); err != nil {
+			_ = q.lock.Close()
+		}
+	}
+	switch {
+	case err == nil:
+		return q, nil
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+		return nil, fmt.Errorf("the state directory %s is not writable: make it so for user %d, or set SLOWLOG_STATE_DIR to another: %w",
+			options.Dir, os.Getuid(), err)
+	}
+	return nil, fmt.Errorf("opening the state directory %s: %w", options.Dir, err)
+}
+
+func (q *Queue) path() string { return filepath.Join(q.options.Dir, fileName) }
+
+var errLocked = errors.New("another slowlog-shipper is using it: stop that one, or give each its own SLOWLOG_STATE_DIR")
+
+// lockDir locks a file of its own, because the state file may be replaced.
+func (q *Queue) lockDir() (err error) {
+	if err := os.MkdirAll(q.options.Dir, 0o700); err != nil {
+		return err
+	}
+	// Without this right all would seem well, until the day that a file has to be set aside.
+	const writable = 2
+	if err := syscall.Access(q.options.Dir, writable); err != nil {
+		return err
+	}
+	if q.lock, err = os.OpenFile(filepath.Join(q.options.Dir, lockName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	if err = syscall.Flock(int(q.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		_ = q.lock.Close()
+	}
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return errLocked
+	}
+	return err
+}
+
+func (q *Queue) openOrReplace() error {
+	crashed := !q.options.Volatile && watchForCrashes(q.options.Dir)
+	info, err := os.Stat(q.path())
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return q.startAfresh(nil)
+	case err != nil:
+		return err
+	case info.Size() == 0:
+		// bbolt would take it for a new file, but ours appear whole.
+		err = damaged("it is empty")
+	case crashed:
+		err = damaged("reading it crashed the last run")
+	default:
+		err = q.openFile(info.Size())
+	}
+	if errors.Is(err, errDamaged) {
+		clear(q.cursors)
+		clear(q.backlogs)
+		q.damage = err
+		return q.replaceDamagedFile()
+	}
+	return err
+}
+
+func (q *Queue) openFile(size int64) error {
+	db, err := q.openBolt(q.path())
+	if err != nil {
+		return err
+	}
+	err = guarded(func() error {
+		return db.View(func(tx *bbolt.Tx) error {
+			if size < tx.Size() {
+				return damaged("it was cut short")
+			}
+			return q.load(tx)
+		})
+	})
+	if err != nil {
+		abandon(db)
+		return err
+	}
+	q.db = db
+	return nil
+}
+
+func (q *Queue) openBolt(path string) (db *bbolt.DB, err error) {
+	var file *os.File
+	err = guarded(func() (err error) {
+		// The freelist stays synced: without it bbolt scans the file in a goroutine whose panic nobody can catch.
+		db, err = bbolt.Open(path, 0o600, &bbolt.Options{
+			Timeout: time.Second, NoSync: q.options.Volatile, NoGrowSync: q.options.Volatile,
+			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+				file, err = os.OpenFile(name, flag, mode)
+				return file, err
+			},
+		})
+		return err
+	})
+	if err == nil {
+		db.AllocSize = int(max(growBytes, min(q.options.MaxBytes/128, 4<<20)))
+		return db, nil
+	}
+	_ = file.Close() // A panic leaves it open.
+	_, fromSystem := errors.AsType[syscall.Errno](err)
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, errLocked
+	case fromSystem || errors.Is(err, errDamaged):
+		return nil, err
+	}
+	return nil, damaged(err)
+}
+
+// load reads the cursors and each lane's totals. Batches are checked only as they are read,
+// so that a full queue opens as fast as an empty one.
+func (q *Queue) load(tx *bbolt.Tx) error {
+	meta := tx.Bucket(metaBucket)
+	if meta == nil {
+		return damaged("it has no format version")
+	}
+	switch version, _ := strconv.Atoi(string(meta.Get(formatKey))); {
+	case version > formatVersion:
+		return fmt.Errorf("%s has format version %d, which is newer than the %d that this release reads: "+
+			"run a newer release, or move the file away and lose what it holds", fileName, version, formatVersion)
+	case version < 1:
+		return damaged("it has no format version")
+	}
+	q.sequence = meta.Sequence()
+	err := tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
+		lane, isLane := laneOf(name)
+		switch {
+		case isLane:
+			bucket, err := openLane(tx, lane)
+			if err == nil {
+				q.backlogs[lane], err = bucket.backlog()
+			}
+			return err
+		case bytes.Equal(name, metaBucket) || bytes.Equal(name, cursorsBucket):
+			return nil
+		}
+		return damaged("it has an unknown bucket")
+	})
+	if err != nil {
+		return err
+	}
+	err = tx.Bucket(cursorsBucket).ForEach(func(key, value []byte) error {
+		_, payload, err := unseal(cursorsBucket, key, value)
+		q.cursors[string(key)] = bytes.Clone(payload)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return q.measure(tx)
+}

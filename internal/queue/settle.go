@@ -1,0 +1,140 @@
+package queue
+
+import (
+	"slices"
+
+	"slowlog-shipper/internal/record"
+	"slowlog-shipper/sink"
+)
+
+// settlement is the sink's word on a load, which is kept in memory for as long as it cannot be saved.
+type settlement struct {
+	lane Lane
+	// through is how far the lane was taken with this load.
+	through watermark
+	// gapKeys are the gaps that are done with.
+	gapKeys [][]byte
+	batches []loadedBatch
+	// outcomes has one for each record of the batches.
+	outcomes []sink.Outcome
+}
+
+// Settle takes a result for each of the load's gaps and then each of its records. What was delivered
+// leaves the queue, a rejected record becomes a gap, a rejected gap is dropped, and the rest stays.
+// After an error the results still stand, and are saved once they can be.
+func (q *Queue) Settle(load *Load, results []sink.Result) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if load.file != q.db {
+		return nil
+	}
+	if !slices.ContainsFunc(results, func(r sink.Result) bool { return r.Outcome != sink.Retry }) {
+		delete(q.taken, load.lane)
+		for _, s := range q.unsaved {
+			if s.lane == load.lane {
+				q.taken[load.lane] = s.through
+			}
+		}
+		return nil
+	}
+	s := settlement{lane: load.lane, through: q.taken[load.lane], batches: load.batches}
+	for i, key := range load.gapKeys {
+		if results[i].Outcome != sink.Retry {
+			s.gapKeys = append(s.gapKeys, key)
+		}
+	}
+	s.outcomes = make([]sink.Outcome, len(load.Records))
+	for i, result := range results[len(load.Gaps):] {
+		s.outcomes[i] = result.Outcome
+	}
+	q.unsaved = append(q.unsaved, s)
+	return q.saveSettlements()
+}
+
+func (q *Queue) saveSettlements() error {
+	if len(q.unsaved) == 0 {
+		return nil
+	}
+	err := q.write(func(t *transaction) error {
+		for _, s := range q.unsaved {
+			if err := t.settle(s); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, s := range q.unsaved {
+		// A higher watermark is that of a further load, which is still out.
+		if q.taken[s.lane] == s.through {
+			delete(q.taken, s.lane)
+		}
+	}
+	q.unsaved = nil
+	return nil
+}
+
+func (t *transaction) settle(s settlement) error {
+	bucket, err := t.lane(s.lane)
+	if err != nil {
+		return err
+	}
+	for _, key := range s.gapKeys {
+		if err := bucket.Delete(key); err != nil {
+			return err
+		}
+	}
+	outcomes := s.outcomes
+	for _, batch := range s.batches {
+		if err := t.settleBatch(s.lane, bucket, batch, outcomes[:batch.records]); err != nil {
+			return err
+		}
+		outcomes = outcomes[batch.records:]
+	}
+	return nil
+}
+
+// settleBatch removes a batch, and puts back in its place the records that must be sent again.
+func (t *transaction) settleBatch(lane Lane, bucket *laneBucket, batch loadedBatch, outcomes []sink.Outcome) error {
+	value := bucket.Get(batch.key)
+	if err := bucket.deleteBatch(batch.key, batch.payloadBytes, batch.records); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(outcomes, func(o sink.Outcome) bool { return o != sink.Delivered }) {
+		return nil
+	}
+	queuedAt, payload, err := bucket.unseal(batch.key, value)
+	if err != nil {
+		return err
+	}
+	span, err := decodeSpan(payload)
+	if err != nil {
+		return err
+	}
+	var again Batch
+	var rejected []record.Gap
+	err = decodeRecords(payload, func(entryID int64, r sink.Record) {
+		switch outcomes[0] {
+		case sink.Retry:
+			again.EntryIDs, again.Records = append(again.EntryIDs, entryID), append(again.Records, r)
+		case sink.Rejected:
+			gap := Span{Origin: span.Origin, Time: r.Time, Count: 1, FirstID: entryID, LastID: entryID}.gap(record.Rejected)
+			rejected = appendGap(rejected, gap)
+		}
+		outcomes = outcomes[1:]
+	})
+	if err != nil {
+		return err
+	}
+	for _, gap := range rejected {
+		if err := t.addGap(lane, gap); err != nil {
+			return err
+		}
+	}
+	if len(again.Records) == 0 {
+		return nil
+	}
+	return bucket.putBatch(batch.key, queuedAt, encodeBatch(span.Origin, again.EntryIDs, again.Records), len(again.Records))
+}

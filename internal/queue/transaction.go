@@ -1,0 +1,151 @@
+package queue
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	"slowlog-shipper/internal/record"
+)
+
+// transaction is one write to the file, and what it will change in memory once it has committed.
+type transaction struct {
+	*bbolt.Tx
+	queue *Queue
+	now   time.Time
+	lanes map[Lane]*laneBucket
+	made  []LaneGap
+}
+
+// guarded turns bbolt's panics, and faults on reading a file that was cut short, into errors.
+func guarded(work func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = damaged(cause)
+		}
+	}()
+	return work()
+}
+
+// use runs work on a sound file. If work finds damage it fails, and the next use has a fresh file.
+func (q *Queue) use(work func() error) error {
+	if q.closed {
+		return errClosed
+	}
+	if q.db == nil {
+		if err := q.replaceDamagedFile(); err != nil {
+			return err
+		}
+	}
+	err := guarded(work)
+	if errors.Is(err, errDamaged) {
+		abandon(q.db)
+		q.db, q.damage = nil, err
+		return errors.Join(err, q.replaceDamagedFile())
+	}
+	return err
+}
+
+func (q *Queue) read(work func(*bbolt.Tx) error) error {
+	return q.use(func() error {
+		return q.db.View(func(tx *bbolt.Tx) error {
+			defer q.releasePages(tx)
+			return work(tx)
+		})
+	})
+}
+
+func (q *Queue) write(work func(*transaction) error) error {
+	return q.use(func() error { return q.writeTo(q.db, work) })
+}
+
+func (q *Queue) writeTo(db *bbolt.DB, work func(*transaction) error) error {
+	t := &transaction{queue: q, now: time.Now(), lanes: map[Lane]*laneBucket{}}
+	backlogs := map[Lane]*Backlog{}
+	err := db.Update(func(tx *bbolt.Tx) (err error) {
+		t.Tx = tx
+		if err := work(t); err != nil {
+			return err
+		}
+		for lane, bucket := range t.lanes {
+			if backlogs[lane], err = t.finish(bucket); err != nil {
+				return err
+			}
+		}
+		q.sequence = max(q.sequence, tx.Bucket(metaBucket).Sequence())
+		if q.options.BeforeWrite != nil {
+			return q.options.BeforeWrite()
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("writing to %s: %w", q.options.Dir, err)
+	}
+	q.backlogsMu.Lock()
+	for lane, backlog := range backlogs {
+		if delete(q.backlogs, lane); backlog != nil {
+			q.backlogs[lane] = *backlog
+		}
+	}
+	q.backlogsMu.Unlock()
+	for _, made := range t.made {
+		q.options.OnGap(made.Lane, made.Gap)
+	}
+	return db.View(q.measure)
+}
+
+func (q *Queue) measure(tx *bbolt.Tx) error {
+	stats := tx.DB().Stats()
+	q.usedBytes = tx.Size() - int64((stats.FreePageN+stats.PendingPageN)*tx.DB().Info().PageSize)
+	q.releasePages(tx)
+	return nil
+}
+
+// lane opens a lane for writing, and makes it if need be.
+func (t *transaction) lane(lane Lane) (*laneBucket, error) {
+	if bucket := t.lanes[lane]; bucket != nil {
+		return bucket, nil
+	}
+	bucket, err := openLane(t.Tx, lane)
+	if err != nil {
+		return nil, err
+	}
+	if bucket.Bucket == nil {
+		if bucket.Bucket, err = t.CreateBucket(bucket.name); err != nil {
+			return nil, damaged(err)
+		}
+	}
+	// Keys only ever go at the end, so pages need no room to spare.
+	bucket.FillPercent = 1
+	t.lanes[lane] = bucket
+	return bucket, nil
+}
+
+// finish stores a lane's totals, or removes the lane and gives nil if it is empty.
+func (t *transaction) finish(bucket *laneBucket) (*Backlog, error) {
+	backlog, err := bucket.backlog()
+	if err != nil {
+		return nil, err
+	}
+	if backlog.head == 0 && !backlog.HasGaps {
+		return nil, t.DeleteBucket(bucket.name)
+	}
+	load := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(bucket.bytes)), uint64(bucket.records))
+	return &backlog, bucket.put(loadKey, t.now, load)
+}
+
+func (t *transaction) nextKey(prefix byte) ([]byte, error) {
+	sequence, err := t.Bucket(metaBucket).NextSequence()
+	return sequenceKey(prefix, sequence), err
+}
+
+// addOwnGap queues a gap that the caller does not know of yet.
+func (t *transaction) addOwnGap(lane Lane, gap record.Gap) error {
+	t.made = append(t.made, LaneGap{lane, gap})
+	return t.addGap(lane, gap)
+}
