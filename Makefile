@@ -1,0 +1,33 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+BUILD_FLAGS = -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+
+.PHONY: build install demo test unit lint image-test simulate fuzz keyspace-test bench soak generate dist clean
+
+build: ## Build bin/slowlog-shipper
+	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/slowlog-shipper ./cmd/slowlog-shipper
+
+install: ## Install into Go's bin directory
+	CGO_ENABLED=0 go install $(BUILD_FLAGS) ./cmd/slowlog-shipper
+
+demo: build ## Ship a few slow commands from a throwaway Redis
+	@scripts/demo
+
+# Most end-to-end tests wait for something, so more run at once than there are cores.
+test: ## Every test but the long ones, with the race detector; gets the servers that it needs
+	go test -race -tags servers -count 1 -parallel 8 -timeout 30m ./...
+
+unit: ## The tests that need no server
+	go test ./...
+
+lint: ## go vet and golangci-lint
+	go vet ./...
+	"$$(scripts/tool golangci-lint)" run ./...
+
+generate: ## Write the command table and the settings page again
+	go generate ./...
+
+dist: ## Archives, checksums and the packaged chart, in dist/
+	scripts/dist
+
+clean:
+	rm -rf bin dist
