@@ -15,14 +15,17 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 )
 
-const (
-	// The holder renews every retryPeriod, and the others look every 1 to 2.2 times that. So a
-	// released Lease is taken within 11 s, and a dead holder's within 11 + 30 + 11 s.
-	retryPeriod   = 5 * time.Second
-	renewDeadline = 20 * time.Second
-	leaseDuration = 30 * time.Second
+// pace is the rhythm of a campaign.
+type pace struct {
+	retry, renewDeadline, leaseDuration time.Duration
+	checkpoint                          time.Duration
+}
 
-	checkpointPeriod = 10 * time.Second
+// The holder renews every retry, and the others look every 1 to 2.2 times that. So a released
+// Lease is taken within 11 s, and a dead holder's within 11 + 30 + 11 s.
+var usualPace = pace{retry: 5 * time.Second, renewDeadline: 20 * time.Second, leaseDuration: 30 * time.Second, checkpoint: 10 * time.Second}
+
+const (
 	// claimPatience is how long a new holder tries for the checkpoint before it polls without.
 	claimPatience = 10 * time.Second
 	// partingTimeout bounds each of the last checkpoint and the release.
@@ -45,6 +48,7 @@ type Campaign struct {
 	lease      lease
 	configMaps coreclient.ConfigMapInterface
 	log        *slog.Logger
+	pace       pace
 }
 
 // Campaign prepares a bid, and sends no request. The holder's identity is host, for people to
@@ -54,6 +58,7 @@ func (c *Client) Campaign(namespace, name, host string, log *slog.Logger) *Campa
 		lease:      lease{api: c.coordination.Leases(namespace), name: name, identity: host + "_" + strings.ToLower(rand.Text()[:10])},
 		configMaps: c.core.ConfigMaps(namespace),
 		log:        log.With("lease", namespace+"/"+name),
+		pace:       usualPace,
 	}
 }
 
@@ -110,7 +115,7 @@ func (c *Campaign) elect(ctx context.Context, terms chan term) {
 			ends:   "the Lease can be reached again",
 			grant:  "get, create and update on this Lease",
 		}},
-		LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		LeaseDuration: c.pace.leaseDuration, RenewDeadline: c.pace.renewDeadline, RetryPeriod: c.pace.retry,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) {}, OnStoppedLeading: func() {}},
 	}
 	for ctx.Err() == nil {
@@ -143,7 +148,7 @@ func (c *Campaign) serve(term term, shared Shared) {
 	var polling sync.WaitGroup
 	polling.Go(func() { shared.Poll(term.ctx, checkpoint, term.succeeding || checkpoint != nil) })
 	// The first checkpoint comes early, since until then a successor may have none.
-	for pause := checkpointPeriod / 5; sleep(term.ctx, pause); pause = checkpointPeriod {
+	for pause := c.pace.checkpoint / 5; sleep(term.ctx, pause); pause = c.pace.checkpoint {
 		note(store.save(term.ctx, shared.Checkpoint()))
 	}
 	polling.Wait()
