@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// A seed is asked again after refresh and a random part of refreshJitter.
-	refresh, refreshJitter = 5 * time.Second, 2 * time.Second
+	// refresh is the least pause between two lookups from one seed. Up to two fifths more is added at random.
+	refresh = 5 * time.Second
 	// deniedRetry is long because each denial is an error in the server's statistics and ACL log.
 	deniedRetry = 5 * time.Minute
 	// stagger parts the first lookups, so that a thousand seeds are not all dialled at once.
@@ -27,7 +27,7 @@ const (
 
 // New returns the Source of an instance that has URLs.
 func New(instance config.Instance, log *slog.Logger) Source {
-	return &source{log: log, newSeeds: func() []*seed { return newSeeds(instance) }}
+	return &source{instance: instance, log: log, refresh: refresh}
 }
 
 // Once looks up the servers of an instance that has URLs, sorted by address. Each problem says what
@@ -54,13 +54,14 @@ func At(instance config.Instance, address string) Server {
 }
 
 type source struct {
+	instance config.Instance
 	log      *slog.Logger
-	newSeeds func() []*seed
+	refresh  time.Duration
 }
 
 // Watch follows each seed on its own, so that one that hangs holds up no other.
 func (src *source) Watch(ctx context.Context, found func([]Server)) {
-	seeds := src.newSeeds()
+	seeds := newSeeds(src.instance)
 	looked := make(chan struct{}, 1)
 	var following sync.WaitGroup
 	defer following.Wait()
@@ -107,7 +108,7 @@ func (src *source) follow(ctx context.Context, s *seed, looked chan<- struct{}) 
 			trouble = now
 			src.log.Info("discovery works again", "seed", s.self.Address)
 		}
-		pause := refresh + rand.N(refreshJitter)
+		pause := src.refresh + rand.N(src.refresh*2/5)
 		if denied, ok := errors.AsType[*denial](err); ok && !denied.partial {
 			pause = deniedRetry
 		}
