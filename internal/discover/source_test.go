@@ -17,7 +17,10 @@ import (
 	"slowlog-shipper/internal/testserver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// After a failed dial, go-redis takes up to a second to see that its client is closed.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
+}
 
 var errNoPermission = errors.New("NOPERM this user has no permissions to run the command")
 
