@@ -1,0 +1,127 @@
+package elasticsearch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+	"github.com/klauspost/compress/gzip"
+
+	"slowlog-shipper/sink"
+)
+
+const (
+	// shardTimeout makes the cluster say why an index is unavailable before the caller gives up.
+	shardTimeout = 10 * time.Second
+	// ordinaryRecordBytes is a size that no sensible limit refuses, so such a record is never to blame.
+	ordinaryRecordBytes = 2 << 10
+)
+
+// write sends records in one request, or in smaller ones where that is too large.
+func (s *Sink) write(ctx context.Context, index string, records []sink.Record, results []sink.Result) error {
+	for count := len(records); len(records) > 0; {
+		count = min(count, len(records))
+		err := s.create(ctx, index, records[:count], results)
+		refused, ok := errors.AsType[*refusal](err)
+		switch tooLarge := ok && refused.tooLarge(); {
+		case err == nil:
+			records, results = records[count:], results[count:]
+		case tooLarge && count > 1:
+			count = (count + 1) / 2
+		case tooLarge && s.isOversized(ctx, index, records[0], refused):
+			results[0] = sink.Result{Outcome: sink.Rejected, Err: fmt.Errorf("a record of %d bytes: %w", len(records[0].Body), err)}
+			records, results = records[1:], results[1:]
+			count = len(records)
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+// isOversized tells a record over a fixed limit from a destination that refuses whatever it is sent.
+func (s *Sink) isOversized(ctx context.Context, index string, record sink.Record, refused *refusal) bool {
+	if refused.status != http.StatusRequestEntityTooLarge || len(record.Body) <= ordinaryRecordBytes {
+		return false
+	}
+	empty, ok := errors.AsType[*refusal](s.create(ctx, index, nil, nil))
+	return ok && empty.status == http.StatusBadRequest
+}
+
+// create makes one bulk request, and fills in a result for each record if it is answered.
+func (s *Sink) create(ctx context.Context, index string, records []sink.Record, results []sink.Result) error {
+	body := encode(records)
+	reply := bulkReply{wanted: len(records)}
+	err := s.cluster.do(ctx, func() esapi.Request {
+		reply.Items = nil
+		return esapi.BulkRequest{
+			Index: url.PathEscape(index), Pipeline: s.pipeline, Timeout: shardTimeout, Body: bytes.NewReader(body),
+			Header:     http.Header{"Content-Type": {"application/x-ndjson"}, "Content-Encoding": {"gzip"}},
+			FilterPath: []string{"items.*.status", "items.*.error.type", "items.*.error.reason", "error"},
+		}
+	}, &reply)
+	if err != nil {
+		return err
+	}
+	for i, item := range reply.Items {
+		results[i] = judge(index, item.Create)
+	}
+	return nil
+}
+
+type bulkReply struct {
+	Items  []struct{ Create verdict }
+	wanted int
+}
+
+// verdict is the cluster's answer about one record.
+type verdict struct {
+	Status int
+	Error  *cause
+}
+
+func (r *bulkReply) plausible() bool { return len(r.Items) == r.wanted }
+
+func judge(index string, v verdict) sink.Result {
+	// A conflict means that the ID is there already.
+	if v.Status == http.StatusCreated || v.Status == http.StatusOK || v.Status == http.StatusConflict {
+		return sink.Result{Outcome: sink.Delivered}
+	}
+	refused := &refusal{source: "index " + index, status: v.Status}
+	if v.Error != nil {
+		refused.cause = *v.Error
+	}
+	if refused.blamesRecord() {
+		return sink.Result{Outcome: sink.Rejected, Err: refused}
+	}
+	return sink.Result{Outcome: sink.Retry, Err: refused}
+}
+
+var compressors = sync.Pool{New: func() any {
+	compressor, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+	return compressor
+}}
+
+// encode is the gzipped body of a bulk request. Writes to memory cannot fail.
+func encode(records []sink.Record) []byte {
+	var body bytes.Buffer
+	compressor := compressors.Get().(*gzip.Writer)
+	defer compressors.Put(compressor)
+	compressor.Reset(&body)
+	var lines []byte
+	for _, record := range records {
+		id, _ := json.Marshal(record.ID)
+		lines = append(append(append(lines[:0], `{"create":{"_id":`...), id...), "}}\n"...)
+		lines = append(append(lines, record.Body...), '\n')
+		_, _ = compressor.Write(lines)
+	}
+	_ = compressor.Close()
+	return body.Bytes()
+}

@@ -1,0 +1,137 @@
+package elasticsearch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+)
+
+// template is a composable or a legacy index template, as far as matching needs it.
+type template struct {
+	name     string
+	Patterns []string `json:"index_patterns"`
+	Priority int64
+	Meta     struct {
+		// Mapping is set by us alone, to the hash of the mapping that we installed.
+		Mapping any `json:"slowlog_shipper_mapping"`
+	} `json:"_meta"`
+}
+
+// catalog is the templates that a cluster has.
+type catalog struct{ composable, legacy []template }
+
+// anyReply accepts any JSON that fits, since a filter leaves nothing of an empty list.
+type anyReply[T any] struct{ value T }
+
+func (r *anyReply[T]) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &r.value) }
+
+func (*anyReply[T]) plausible() bool { return true }
+
+// get makes a request that only reads. Some versions answer 404 where others give an empty list.
+func get[T any](ctx context.Context, c *cluster, r esapi.Request) (T, error) {
+	var reply anyReply[T]
+	err := c.do(ctx, func() esapi.Request { return r }, &reply)
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusNotFound {
+		err = nil
+	}
+	return reply.value, err
+}
+
+func (c *cluster) catalog(ctx context.Context) (catalog, error) {
+	var found catalog
+	const field = "index_templates.index_template."
+	composable, err := get[struct {
+		Templates []struct {
+			Name string
+			Body template `json:"index_template"`
+		} `json:"index_templates"`
+	}](ctx, c, esapi.IndicesGetIndexTemplateRequest{FilterPath: []string{
+		"index_templates.name", field + "index_patterns", field + "priority", field + "_meta.slowlog_shipper_mapping", "error",
+	}})
+	if err != nil {
+		return found, err
+	}
+	for _, t := range composable.Templates {
+		t.Body.name = t.Name
+		found.composable = append(found.composable, t.Body)
+	}
+	legacy, err := get[map[string]template](ctx, c, esapi.IndicesGetTemplateRequest{FilterPath: []string{"*.index_patterns", "error"}})
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusGone {
+		return found, nil // Serverless Elasticsearch has no legacy templates.
+	}
+	for _, name := range slices.Sorted(maps.Keys(legacy)) {
+		found.legacy = append(found.legacy, template{name: name, Patterns: legacy[name].Patterns})
+	}
+	return found, err
+}
+
+// target is what a name stands for. It is zero where nothing has the name yet.
+type target struct {
+	// kind is "index", "alias" or "data stream".
+	kind string
+	// index is the index itself, or the last by name of those behind an alias or a data stream.
+	index  string
+	closed bool
+}
+
+func (c *cluster) resolve(ctx context.Context, name string) (target, error) {
+	found, err := get[struct {
+		Indices []struct{ Attributes []string }
+		Aliases []struct{ Indices []string }
+		Streams []struct {
+			Indices []string `json:"backing_indices"`
+		} `json:"data_streams"`
+	}](ctx, c, esapi.IndicesResolveIndexRequest{Name: []string{url.PathEscape(name)}})
+	switch {
+	case len(found.Streams) > 0 && len(found.Streams[0].Indices) > 0:
+		return target{kind: "data stream", index: slices.Max(found.Streams[0].Indices)}, err
+	case len(found.Aliases) > 0 && len(found.Aliases[0].Indices) > 0:
+		return target{kind: "alias", index: slices.Max(found.Aliases[0].Indices)}, err
+	case len(found.Indices) > 0:
+		return target{kind: "index", index: name, closed: slices.Contains(found.Indices[0].Attributes, "closed")}, err
+	}
+	return target{}, err
+}
+
+// overlapping returns those of templates that match a name which pattern matches too.
+func overlapping(templates []template, pattern string) []template {
+	return slices.DeleteFunc(slices.Clone(templates), func(t template) bool {
+		return !slices.ContainsFunc(t.Patterns, func(theirs string) bool { return overlap(theirs, pattern) })
+	})
+}
+
+// overlap reports whether some name matches both patterns, in which only * is special.
+func overlap(a, b string) bool {
+	partsA, partsB := strings.Split(a, "*"), strings.Split(b, "*")
+	switch {
+	case len(partsA) == 1 && len(partsB) == 1:
+		return a == b
+	case len(partsA) == 1:
+		return overlap(b, a)
+	case len(partsB) == 1:
+		return matches(partsA, b)
+	}
+	// With a star in each, the middles of both fit between any start and end that they agree on.
+	startA, startB := partsA[0], partsB[0]
+	endA, endB := partsA[len(partsA)-1], partsB[len(partsB)-1]
+	return (strings.HasPrefix(startA, startB) || strings.HasPrefix(startB, startA)) &&
+		(strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
+}
+
+// matches reports whether name is the two or more parts in order, with anything between them.
+func matches(parts []string, name string) bool {
+	rest, ok := strings.CutPrefix(name, parts[0])
+	for _, part := range parts[1 : len(parts)-1] {
+		if ok {
+			_, rest, ok = strings.Cut(rest, part)
+		}
+	}
+	return ok && strings.HasSuffix(rest, parts[len(parts)-1])
+}

@@ -1,0 +1,125 @@
+// Package elasticsearch delivers records to Elasticsearch or OpenSearch through the bulk API.
+// Each is created under its own ID, so an index holds it once however often it is sent.
+package elasticsearch
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"slowlog-shipper/sink"
+)
+
+// At most maxActive calls work at once. One that has waited stalledAfter for the cluster no longer
+// counts: it holds only a connection and a compressed batch, and its index must not stall the others.
+const (
+	maxActive    = 16
+	stalledAfter = 500 * time.Millisecond
+)
+
+// Options say where and how to send.
+type Options struct {
+	// URLs are nodes of one cluster, without credentials. The sink stays with one until it fails.
+	URLs     []string
+	Username string
+	// Password and APIKey may be nil, and are called for every request so that rotated files
+	// take effect. APIKey gives the encoded key.
+	Password, APIKey func() (string, error)
+	// TLS may be nil. It is called again after a failure, and about once a minute.
+	TLS func() (*tls.Config, error)
+	// Pipeline names an ingest pipeline, or is empty.
+	Pipeline string
+	// Mapping is the JSON of an index's mappings. Unless it is nil, the sink installs it as a
+	// template before the first write to an index that no template of the user's matches.
+	Mapping []byte
+	// DatedIndices are index names with %Y, %m or %d for the date. Each gets one template a year,
+	// where it would otherwise get one for every date.
+	DatedIndices []string
+	// Log is told about templates, and may be nil.
+	Log *slog.Logger
+}
+
+// Sink writes to indices, aliases and data streams.
+type Sink struct {
+	cluster   *cluster
+	templates *templates
+	pipeline  string
+	active    chan struct{}
+}
+
+// New returns a sink that connects when it is first used.
+func New(options Options) (*Sink, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	cluster, err := newCluster(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Sink{
+		cluster:   cluster,
+		templates: newTemplates(cluster, options),
+		pipeline:  options.Pipeline,
+		active:    make(chan struct{}, maxActive),
+	}, nil
+}
+
+// Send implements sink.Sink.
+func (s *Sink) Send(ctx context.Context, index string, records []sink.Record) []sink.Result {
+	results := make([]sink.Result, len(records))
+	if len(records) == 0 {
+		return results
+	}
+	if err := s.send(ctx, index, records, results); err != nil {
+		for i := range results {
+			if results[i] == (sink.Result{}) {
+				results[i].Err = err
+			}
+		}
+	}
+	return results
+}
+
+// send fills in the results of the records that the cluster judged. Its error is for the rest.
+func (s *Sink) send(ctx context.Context, index string, records []sink.Record, results []sink.Result) error {
+	if err := checkName(index); err != nil {
+		return err
+	}
+	select {
+	case s.active <- struct{}{}:
+	case <-ctx.Done():
+		return fmt.Errorf("waiting behind other requests to a slow cluster: %w", ctx.Err())
+	}
+	release := sync.OnceFunc(func() { <-s.active })
+	defer release()
+	defer time.AfterFunc(stalledAfter, release).Stop()
+
+	refusal, err := s.templates.ensure(ctx, index)
+	if err != nil {
+		return err
+	}
+	err = s.write(ctx, index, records, results)
+	// Only a write that works shows the refusal to be about templates, and not about us.
+	if refusal != nil && slices.Contains(results, sink.Result{Outcome: sink.Delivered}) {
+		s.templates.doWithout(index, refusal)
+	}
+	return err
+}
+
+// Close implements sink.Sink.
+func (s *Sink) Close() error {
+	s.cluster.connections.discard()
+	return nil
+}
+
+// checkName refuses what could not name one index in a URL. The cluster judges the rest.
+func checkName(index string) error {
+	if index == "" || index[0] == '_' || strings.Trim(index, ".") == "" || strings.ContainsAny(index, `\/*?"<>|,# `) {
+		return fmt.Errorf("%q is not a valid index name; change the instance's INDEX", index)
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package elasticsearch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// action is what an index's template needs.
+type action int
+
+const (
+	// leaveTheirs is for an index that a template of the user's matches.
+	leaveTheirs action = iota
+	keepOurs
+	install
+	update
+	// withdraw is for a template of ours that hides a legacy one which the user added later.
+	withdraw
+)
+
+// plan is an action and the template that it concerns.
+type plan struct {
+	action   action
+	template template
+}
+
+// plan decides what index needs, and changes nothing.
+func (t *templates) plan(ctx context.Context, index string) (plan, error) {
+	existing, err := t.cluster.catalog(ctx)
+	if err != nil {
+		return plan{}, err
+	}
+	// Where we may not look, a template for the name itself does no harm.
+	target, err := t.cluster.resolve(ctx, index)
+	if refused, ok := errors.AsType[*refusal](err); err != nil && (!ok || refused.passing()) {
+		return plan{}, err
+	}
+	family := t.datedFamily(index)
+	if target.kind == "alias" {
+		// Templates match the indices behind an alias. Ours serves the next rollover.
+		index, family = target.index, rolloverNumber.ReplaceAllString(target.index, "-0*")
+	}
+	return t.choose(existing, index, family), nil
+}
+
+var rolloverNumber = regexp.MustCompile(`-0\d{5}$`)
+
+// choose plans for index. Family is a pattern that also matches the index's successors.
+func (t *templates) choose(existing catalog, index, family string) plan {
+	composable, legacy := overlapping(existing.composable, index), overlapping(existing.legacy, index)
+	if len(composable) > 0 {
+		// Only this one applies, and it hides every legacy template.
+		winner := slices.MaxFunc(composable, func(a, b template) int { return cmp.Compare(a.Priority, b.Priority) })
+		switch {
+		case !winner.ours():
+			return plan{leaveTheirs, winner}
+		case len(legacy) > 0:
+			return plan{withdraw, winner}
+		case winner.Meta.Mapping != t.mappingHash:
+			return plan{update, winner}
+		}
+		return plan{keepOurs, winner}
+	}
+	if len(legacy) > 0 {
+		return plan{leaveTheirs, legacy[0]}
+	}
+	// A pattern that reaches into another template's would hide that one, or be refused.
+	if len(overlapping(slices.Concat(existing.composable, existing.legacy), family)) > 0 {
+		family = index
+	}
+	return plan{install, template{name: templateName(family), Patterns: []string{family}}}
+}
+
+// ours is false for a copy of our template, and for one whose patterns the user has changed.
+func (t template) ours() bool {
+	return t.Meta.Mapping != nil && len(t.Patterns) == 1 && t.name == templateName(t.Patterns[0])
+}
+
+func templateName(pattern string) string {
+	return "slowlog-shipper-" + strings.ReplaceAll(pattern, "*", "x")
+}
+
+// datedName matches what a name with %Y, %m and %d can become, and captures the month and the day.
+func datedName(name string) *regexp.Regexp {
+	dates := strings.NewReplacer("%Y", `\d{4}`, "%m", `(\d\d)`, "%d", `(\d\d)`)
+	return regexp.MustCompile("^" + dates.Replace(regexp.QuoteMeta(strings.ToValidUTF8(name, "?"))) + "$")
+}
+
+// datedFamily is index with * for its month and day. The year stays, which keeps
+// the pattern of cache-%Y.%m.%d off the indices of cache-eu and of cache-2.
+func (t *templates) datedFamily(index string) string {
+	for _, dated := range t.dated {
+		bounds := dated.FindStringSubmatchIndex(index)
+		if bounds == nil {
+			continue
+		}
+		for i := len(bounds) - 2; i >= 2; i -= 2 {
+			index = index[:bounds[i]] + "*" + strings.TrimPrefix(index[bounds[i+1]:], "*")
+		}
+		break
+	}
+	return index
+}

@@ -1,0 +1,112 @@
+package elasticsearch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/elastic/go-elasticsearch/v8/esapi"
+)
+
+// Probe checks that each node can be reached and accepts our credentials, and describes
+// those that do in one line. It changes nothing, so it cannot tell whether we may write.
+func (s *Sink) Probe(ctx context.Context) (string, error) {
+	found, failures := make([]string, len(s.cluster.nodes)), make([]error, len(s.cluster.nodes))
+	var probes sync.WaitGroup
+	for i, n := range s.cluster.nodes {
+		probes.Go(func() { found[i], failures[i] = n.probe(ctx) })
+	}
+	probes.Wait()
+	found = slices.DeleteFunc(found, func(text string) bool { return text == "" })
+	return strings.Join(found, ", "), errors.Join(failures...)
+}
+
+func (n node) probe(ctx context.Context) (string, error) {
+	var info infoReply
+	err := n.do(ctx, func() esapi.Request { return esapi.InfoRequest{} }, &info)
+	if lacksPrivilege(err) {
+		return "a cluster at " + n.url + " (its version needs the monitor privilege)", nil
+	} else if err != nil {
+		return "", err
+	}
+	product := "Elasticsearch"
+	if info.Version.Distribution == "opensearch" {
+		product = "OpenSearch"
+	}
+	return fmt.Sprintf("%s %s at %s", product, info.Version.Number, n.url), nil
+}
+
+type infoReply struct {
+	Version struct{ Number, Distribution string }
+}
+
+var versionNumber = regexp.MustCompile(`^\d[\w.-]{0,40}$`)
+
+func (r *infoReply) plausible() bool { return versionNumber.MatchString(r.Version.Number) }
+
+// lacksPrivilege reports whether the cluster knows who we are, and does not let us look.
+func lacksPrivilege(err error) bool {
+	refused, ok := errors.AsType[*refusal](err)
+	return ok && refused.status == http.StatusForbidden && refused.cause.Type == "security_exception"
+}
+
+// ProbeIndex says in one line what index is and which template applies to it.
+// It is an error if the index is known to take no writes. It changes nothing.
+func (s *Sink) ProbeIndex(ctx context.Context, index string) (string, error) {
+	if err := checkName(index); err != nil {
+		return "", err
+	}
+	state, err := s.describeIndex(ctx, index)
+	if lacksPrivilege(err) {
+		state = index + " cannot be inspected without view_index_metadata"
+	} else if err != nil {
+		return "", err
+	}
+	if s.templates.mapping == nil {
+		return state + "; templates are left to you", nil
+	}
+	p, err := s.templates.plan(ctx, index)
+	if refused, ok := errors.AsType[*refusal](err); ok && !refused.passing() {
+		return state + "; no template will be installed without manage_index_templates (" + refused.summary() + ")", nil
+	} else if err != nil {
+		return "", err
+	}
+	return state + "; " + fmt.Sprintf(planDescriptions[p.action], p.template.name), nil
+}
+
+var planDescriptions = map[action]string{
+	leaveTheirs: "your template %q applies",
+	keepOurs:    "our template %q applies",
+	install:     "our template %q will be installed",
+	update:      "our template %q will be updated",
+	withdraw:    "our template %q hides a legacy template of yours, and will be removed unless you edited it",
+}
+
+func (s *Sink) describeIndex(ctx context.Context, index string) (string, error) {
+	target, err := s.cluster.resolve(ctx, index)
+	switch {
+	case err != nil:
+		return "", err
+	case target.kind == "":
+		return index + " will be created by the first write", nil
+	case target.closed:
+		return "", fmt.Errorf("index %s is closed, so open it", index)
+	case target.kind != "index":
+		return fmt.Sprintf("%s %s exists, and its last index is %q", target.kind, index, target.index), nil
+	}
+	indices, err := get[map[string]struct{ Settings map[string]string }](ctx, s.cluster, esapi.IndicesGetSettingsRequest{
+		Index: []string{url.PathEscape(index)}, Name: []string{"index.blocks.*"}, FlatSettings: new(true),
+	})
+	for _, block := range []string{"index.blocks.write", "index.blocks.read_only", "index.blocks.read_only_allow_delete"} {
+		if indices[index].Settings[block] == "true" {
+			return "", fmt.Errorf("index %s is blocked by %s, so free disk space or lift the block", index, block)
+		}
+	}
+	return "index " + index + " exists", err
+}
