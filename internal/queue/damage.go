@@ -66,6 +66,9 @@ func (q *Queue) startAfresh(lost []Lane) error {
 	}
 	q.db, q.damage, q.unsaved = db, nil, nil
 	clear(q.taken)
+	if q.options.Volatile {
+		return nil
+	}
 	if dir, err := os.Open(q.options.Dir); err == nil {
 		// Not every file system can sync a directory.
 		_ = dir.Sync()
