@@ -122,6 +122,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		{"REDIS_LARGE_COMMANDS", "false", []string{"No", "off", "0", ""}},
 		{"REDIS_LABELS", "a=1,b=x y", []string{" a = 1 , b = x y ,", "a=1,\nb=x y\n", `a="1",b="x y"`, "a=1,b=x y,c="}},
 		{"REDIS_URL", "cache:6379", []string{"cache", "Cache", "REDIS://CACHE:6379/", "valkey://cache/3", "cache:06379", "redis://cache/0,redis://cache/1", "redis://cache?db=2", "redis://:@cache"}},
+		{"REDIS_URL", "10.0.0.7:6379", []string{"[10.0.0.7]", "redis://[10.0.0.7]:6379/0", "redis://:@[10.0.0.7]:6379"}},
 		{"REDIS_URL", "[::1]:6379", []string{"[::1]", "redis://[0:0:0:0:0:0:0:1]/0"}},
 		{"REDIS_URL", "unix:///run/r.sock", []string{"/run/r.sock"}},
 		{"REDIS_URL", "unix:///run/redis@a/r.sock", []string{"unix:/run/redis@a/r.sock", "unix:///run/redis@a/r.sock?db=1"}},

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,8 +84,11 @@ func parseLocation(text string, schemes []string) (location, error) {
 	return hostLocation(scheme, rest)
 }
 
+// bracketedIPv4 is what [$(NODE_IP)]:6379, written to suit both families, becomes on an IPv4 node.
+var bracketedIPv4 = regexp.MustCompile(`(^|@)\[([\d.]+)\]([^@]*)$`)
+
 func hostLocation(scheme, rest string) (location, error) {
-	u, err := url.Parse("//" + rest)
+	u, err := url.Parse("//" + bracketedIPv4.ReplaceAllString(rest, "$1$2$3"))
 	if err != nil || strings.Contains(rest, "#") || strings.Contains(u.Path+u.RawQuery, "@") {
 		return location{}, errors.New("is not of the form host, host:port or [IPv6 address]:port")
 	}

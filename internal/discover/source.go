@@ -27,7 +27,7 @@ const (
 
 // New returns the Source of an instance that has URLs.
 func New(instance config.Instance, log *slog.Logger) Source {
-	return &source{instance: instance, log: log, refresh: refresh}
+	return &source{instance: instance, log: log.With("instance", instance.Name), refresh: refresh}
 }
 
 // Once looks up the servers of an instance that has URLs, sorted by address. Each problem says what
