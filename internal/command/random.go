@@ -79,12 +79,19 @@ func isWord(piece string) bool {
 	if len(piece) <= 4 && slices.Contains(shortWords, piece) {
 		return true
 	}
-	shortest := 4
-	if has(piece, isUpper) {
-		shortest = 5
-		if hasBothCases(piece[1:]) {
-			shortest = 8
+	capitals := 0
+	for i := range len(piece) {
+		if isUpper(piece[i]) {
+			capitals++
 		}
+	}
+	shortest := 4
+	switch {
+	case capitals == 0:
+	case capitals == len(piece), capitals == 1 && isUpper(piece[0]):
+		shortest = 5
+	default:
+		shortest = max(8, 4*capitals)
 	}
 	return len(piece) >= shortest && textureOf(piece).odd <= min((len(piece)-shortest)/2, len(piece)/5)
 }

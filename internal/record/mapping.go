@@ -5,6 +5,8 @@ import (
 	"strings"
 )
 
+//go:generate go test -run TestFluentdTemplatesHoldOurMappings -update
+
 // field is one field's mapping. Only types that Elasticsearch 7 to 9 and OpenSearch share are used.
 type field = map[string]any
 

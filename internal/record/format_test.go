@@ -1,0 +1,279 @@
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/google/go-cmp/cmp"
+
+	"slowlog-shipper/internal/command"
+	"slowlog-shipper/poller"
+	"slowlog-shipper/sink"
+)
+
+var (
+	ecs      = Format{Name: ECS, Tag: "redis.slowlog"}
+	gitLab   = Format{Name: GitLab, Tag: "redis.slowlog", Envelope: "json"}
+	byValues = command.NewRedactor(command.Values, nil)
+	loggedAt = time.Date(2026, 12, 25, 10, 52, 25, 0, time.UTC)
+	readAt   = loggedAt.Add(731 * time.Millisecond).In(time.FixedZone("", 3600))
+	cache    = Origin{
+		Instance: "cache", Log: poller.Slow, RunID: "ab12", Version: "7.0.15", Role: "master", Shard: "s1", Address: "cache:6379",
+		Namespace: "redis", Pod: "cache-0", Node: "node-1", Labels: map[string]string{"env": "prod"},
+	}
+)
+
+func entryOf(args ...string) poller.Entry {
+	return poller.Entry{ID: 21733, Time: loggedAt, Cost: 15230, Args: args, HasClient: true, ClientAddress: "10.0.0.7:51234", ClientName: "sidekiq"}
+}
+
+func recordOf(f Format, origin Origin, entry poller.Entry) sink.Record {
+	return f.Entries(origin, byValues, []poller.Entry{entry}, readAt)[0]
+}
+
+// fieldsOf gives a JSON object's values by their dotted paths.
+func fieldsOf(t testing.TB, body []byte) map[string]any {
+	t.Helper()
+	var object map[string]any
+	if err := json.Unmarshal(body, &object); err != nil || !utf8.Valid(body) || bytes.ContainsAny(body, "\n\x1b\x7f\u009b") {
+		t.Fatalf("not one printable line of JSON (%v): %q", err, body)
+	}
+	fields := map[string]any{}
+	var add func(prefix string, object map[string]any)
+	add = func(prefix string, object map[string]any) {
+		for name, value := range object {
+			if inner, ok := value.(map[string]any); ok {
+				add(prefix+name+".", inner)
+			} else {
+				fields[prefix+name] = value
+			}
+		}
+	}
+	add("", object)
+	return fields
+}
+
+// The IDs here are part of the contract: were they to change, an upgrade would index entries again.
+func TestRecordsInEachFormat(t *testing.T) {
+	hset := entryOf("hset", "project:{42}:branches", "main", "f00")
+	gap := Gap{Origin: cache, Reason: Overrun, Time: readAt, Count: new(int64(872)), FirstID: new(int64(5)), LastID: new(int64(876))}
+	const place = `"server": {"address": "cache", "port": 6379}, "labels": {"env": "prod"},
+		"kubernetes": {"namespace": "redis", "pod": {"name": "cache-0"}, "node": {"name": "node-1"}}`
+	for want, got := range map[string]sink.Record{
+		`{"@timestamp": "2026-12-25T10:52:25Z", "tag": "redis.slowlog", "message": "HSET project:{42}:branches ? ?",
+		  "event": {"id": "690daebbc4721f78fcdbbe7ef6e235a5", "action": "slow-command", "dataset": "redis.slowlog",
+		            "duration": 15230000, "created": "2026-12-25T10:52:25.731Z"},
+		  "redis": {"instance": "cache", "run_id": "ab12", "version": "7.0.15", "shard": "s1", "slowlog": {
+		    "id": 21733, "duration": {"us": 15230}, "role": "master", "cmd": "HSET",
+		    "key": "project:{42}:branches", "keys": ["project:{42}:branches"], "args": ["?", "?"],
+		    "key_pattern": "project:{*}:branches", "fingerprint": "HSET project:{*}:branches",
+		    "arg_count": 4, "arg_bytes": 32, "truncated": false, "hash_tag": "42", "slot": 8000, "client_name": "sidekiq"}},
+		  "client": {"address": "10.0.0.7:51234", "ip": "10.0.0.7", "port": 51234}, ` + place + `}`: recordOf(ecs, cache, hset),
+
+		`{"@timestamp": "2026-12-25T10:52:25.731Z", "tag": "redis.slowlog", "message": "872 entries left the slow log before they were read",
+		  "event": {"id": "c09a3deea72badbfcd13aa36812b1394", "action": "gap", "dataset": "redis.slowlog"},
+		  "redis": {"instance": "cache", "run_id": "ab12", "version": "7.0.15", "shard": "s1",
+		    "gap": {"log": "slow", "reason": "overrun", "count": 872, "first_id": 5, "last_id": 876}}, ` + place + `}`: ecs.Gap(gap),
+
+		`{"@timestamp": "2026-12-25T10:52:25Z", "json": {"tag": "redis.slowlog", "id": 21733,
+		  "time": "2026-12-25T10:52:25Z", "timestamp": "2026-12-25T10:52:25Z", "exec_time": 15230, "exec_time_s": 0.01523,
+		  "command": ["hset", "project:{42}:branches", "?", "?"], "hostname": "cache", "type": "cache", "env": "prod",
+		  "event_id": "690daebbc4721f78fcdbbe7ef6e235a5",
+		  "fingerprint": "HSET project:{*}:branches", "key_pattern": "project:{*}:branches"}}`: recordOf(gitLab, cache, hset),
+
+		`{"@timestamp": "2026-12-25T10:52:25.731Z", "json": {"tag": "redis.slowlog", "hostname": "cache", "type": "cache", "env": "prod",
+		  "time": "2026-12-25T10:52:25Z", "timestamp": "2026-12-25T10:52:25Z", "event_id": "c09a3deea72badbfcd13aa36812b1394",
+		  "message": "872 entries left the slow log before they were read",
+		  "gap_log": "slow", "gap_reason": "overrun", "gap_count": 872, "gap_first_id": 5, "gap_last_id": 876}}`: gitLab.Gap(gap),
+
+		`{"@timestamp": "2026-12-25T10:52:25.731Z", "tag": "redis.slowlog",
+		  "message": "The shipper's state was damaged and set aside: entries that it had not yet delivered may be missing",
+		  "event": {"id": "d965ab5ceeddeae528ff8f8bb026d115", "action": "gap", "dataset": "redis.slowlog"},
+		  "redis": {"instance": "cache", "gap": {"reason": "state_lost"}}}`: ecs.Gap(Gap{Origin: Origin{Instance: "cache"}, Reason: StateLost, Time: readAt}),
+	} {
+		if diff := cmp.Diff(fieldsOf(t, []byte(strings.ReplaceAll(want, "\n", ""))), fieldsOf(t, got.Body)); diff != "" || !strings.Contains(want, got.ID) {
+			t.Errorf("%s, with ID %s:\n%s", got.Body, got.ID, diff)
+		}
+	}
+}
+
+func TestClientsAndServers(t *testing.T) {
+	for _, c := range []struct {
+		address, ip string
+		inScript    bool
+	}{
+		{"?:0", "", true}, {"", "", true}, {"/run/r.sock:0", "", false}, {"[/run/r.sock:0]:0", "", false},
+		{"[::1]:5000", "::1", false}, {"[fe80::1%eth0]:5000", "fe80::1", false}, {"999.0.0.1:5", "", false},
+	} {
+		entry := entryOf("PING")
+		entry.ClientAddress = c.address
+		fields := fieldsOf(t, recordOf(ecs, cache, entry).Body)
+		ip, _ := fields["client.ip"].(string)
+		if ip != c.ip || (fields["redis.slowlog.in_script"] == true) != c.inScript || (fields["client.address"] == nil) != c.inScript {
+			t.Errorf("%q: %v", c.address, fields)
+		}
+	}
+	fields := fieldsOf(t, recordOf(ecs, Origin{Address: "/run/a:1"}, poller.Entry{Time: loggedAt}).Body)
+	if fields["redis.slowlog.in_script"] != nil || fields["server.address"] != "/run/a:1" || fields["server.port"] != nil {
+		t.Errorf("a unix socket's server that names no clients: %v", fields)
+	}
+}
+
+func TestLargeLogsHaveBytesAndNoDuration(t *testing.T) {
+	origin := cache
+	origin.Log = poller.LargeReply
+	fields := fieldsOf(t, recordOf(ecs, origin, entryOf("GET", "k")).Body)
+	if fields["event.action"] != "large-reply" || fields["redis.slowlog.bytes"] != 15230.0 ||
+		fields["event.duration"] != nil || fields["redis.slowlog.duration.us"] != nil {
+		t.Error(fields)
+	}
+	fields = fieldsOf(t, recordOf(gitLab, origin, entryOf("GET", "k")).Body)
+	if fields["json.large_log"] != "large-reply" || fields["json.large_bytes"] != 15230.0 || fields["json.exec_time"] != nil {
+		t.Error(fields)
+	}
+}
+
+func TestLabelsNeitherNestNorRepeatAName(t *testing.T) {
+	origin := Origin{Instance: "cache", Labels: map[string]string{"app": "a", "app.io/name": "b", "app_io/name": "c", "type": "d", `"`: "e"}}
+	const labels = `"\"":"e","app":"a","app_io/name":"b"`
+	if body := string(recordOf(ecs, origin, entryOf()).Body); !strings.HasSuffix(body, `"labels":{`+labels+`,"type":"d"}}`) {
+		t.Error(body)
+	}
+	if body := string(recordOf(gitLab, origin, entryOf()).Body); !strings.HasSuffix(body, `"type":"cache",`+labels+`}}`) {
+		t.Error(body)
+	}
+	for name := range gitLabFields() {
+		if !slices.Contains(GitLabFields, name) {
+			t.Errorf("a label could replace %s", name)
+		}
+	}
+}
+
+func TestAnEntryHasOneIDWhoeverReadsIt(t *testing.T) {
+	entry := entryOf("GET", "k")
+	id := recordOf(ecs, cache, entry).ID
+	elsewhere := Origin{Instance: "other", Log: poller.Slow, RunID: cache.RunID, Address: "10.0.0.1:1"}
+	if other := gitLab.Entries(elsewhere, byValues, []poller.Entry{entryOf("SET", "x", "y")}, time.Now())[0].ID; other != id {
+		t.Errorf("%s and %s", id, other)
+	}
+	seen := map[string]bool{id: true}
+	for i, change := range []func(*Origin, *poller.Entry){
+		func(o *Origin, _ *poller.Entry) { o.RunID = "cd34" },
+		func(o *Origin, _ *poller.Entry) { o.RunID = "" },
+		func(o *Origin, _ *poller.Entry) { o.RunID, o.Address = "", "cache:6380" },
+		func(o *Origin, _ *poller.Entry) { o.Log = poller.LargeReply },
+		func(_ *Origin, e *poller.Entry) { e.ID++ },
+		func(_ *Origin, e *poller.Entry) { e.Cost++ },
+		func(_ *Origin, e *poller.Entry) { e.Time = e.Time.Add(time.Second) },
+	} {
+		origin, entry := cache, entry
+		change(&origin, &entry)
+		if seen[recordOf(ecs, origin, entry).ID] = true; len(seen) != i+2 {
+			t.Fatalf("change %d gives no new ID", i)
+		}
+	}
+}
+
+func TestDistinctGapsHaveDistinctIDs(t *testing.T) {
+	gap := Gap{Origin: cache, Reason: Restart, Time: readAt, FirstID: new(int64(5))}
+	later := gap
+	later.Time = readAt.Add(time.Hour)
+	if ecs.Gap(gap).ID != ecs.Gap(later).ID {
+		t.Error("a gap that is found again has a new ID")
+	}
+	seen := map[string]bool{ecs.Gap(gap).ID: true}
+	for i, change := range []func(*Gap){
+		func(g *Gap) { g.Origin.Instance = "other" },
+		func(g *Gap) { g.Origin.RunID = "cd34" },
+		func(g *Gap) { g.Origin.Log = poller.LargeReply },
+		func(g *Gap) { g.Reason = Handover },
+		func(g *Gap) { g.Count = new(int64(0)) },
+		func(g *Gap) { g.FirstID, g.LastID = nil, g.FirstID },
+		func(g *Gap) { g.FirstID = nil },
+		func(g *Gap) { g.FirstID, g.Time = nil, later.Time },
+	} {
+		changed := gap
+		change(&changed)
+		if seen[ecs.Gap(changed).ID] = true; len(seen) != i+2 {
+			t.Fatalf("change %d gives no new ID", i)
+		}
+	}
+}
+
+func TestEachReasonHasItsOwnMessage(t *testing.T) {
+	seen := map[string]bool{Gap{}.message(): true}
+	for i, reason := range Reasons {
+		if seen[Gap{Reason: reason}.message()] = true; len(seen) != i+2 {
+			t.Errorf("%s has none", reason)
+		}
+	}
+	one := Gap{Origin: Origin{Log: poller.LargeReply}, Reason: Overrun, Count: new(int64(1))}
+	if got, want := one.message(), "1 entry left the large-reply log before it was read"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestIndexTakesTheDateInUTC(t *testing.T) {
+	at := time.Date(2027, 1, 1, 0, 30, 0, 0, time.FixedZone("", 3600))
+	for pattern, want := range map[string]string{"logs-2006": "logs-2006", "logs-%Y.%m.%d": "logs-2026.12.31", "%d%x%": "31%x%"} {
+		if got := Index(pattern, at); got != want {
+			t.Errorf("%s: got %s, want %s", pattern, got, want)
+		}
+	}
+}
+
+// FuzzEntries repeats a text so that short inputs reach the limits, and puts it wherever a server has a say.
+func FuzzEntries(f *testing.F) {
+	for _, text := range []string{"\x01", "\xff", "{\x01", "\u009b\"\\", "a"} {
+		for _, repeats := range []uint16{1, 64, 128, 1024, 9000} {
+			f.Add("MGET", text, repeats, int64(math.MaxInt64))
+		}
+	}
+	f.Add("", "", uint16(0), int64(math.MinInt64))
+	redactors := []*command.Redactor{byValues, command.NewRedactor(command.Keys, nil), command.NewRedactor(command.None, nil)}
+	f.Fuzz(func(t *testing.T, name, text string, repeats uint16, number int64) {
+		text = strings.Repeat(text, min(int(repeats), 20000/(1+len(text))))
+		origin := Origin{Instance: "cache", RunID: text, Version: text, Role: text, Shard: text, Address: text}
+		entry := poller.Entry{
+			ID: number, Time: time.Unix(number, 0), Cost: number, HasClient: true, ClientAddress: text, ClientName: text,
+			Args: append([]string{name, "{" + text + "}"}, slices.Repeat([]string{text}, 70)...),
+		}
+		for _, format := range []Format{ecs, gitLab} {
+			for _, redactor := range redactors {
+				body := format.Entries(origin, redactor, []poller.Entry{entry}, readAt)[0].Body
+				timestamp, _ := fieldsOf(t, body)["@timestamp"].(string)
+				if _, err := time.Parse(time.RFC3339, timestamp); err != nil || len(body) > MaxBytes {
+					t.Fatalf("%d bytes, %v", len(body), err)
+				}
+			}
+		}
+	})
+}
+
+// BenchmarkEntries reports the cost of one entry, in polls of 100.
+func BenchmarkEntries(b *testing.B) {
+	wide := []string{"MGET"}
+	for i := range 30 {
+		wide = append(wide, fmt.Sprintf("cache:gitlab:projects/%d/branch_names", 1000+i))
+	}
+	for name, args := range map[string][]string{
+		"typical": {"hset", "project:{42}:branches", "main", "f00"},
+		"session": {"set", "spring:session:sessions:550e8400-e29b-41d4-a716-446655440000", "data", "EX", "60"},
+		"wide":    append(wide, "... (970 more arguments)"),
+	} {
+		b.Run(name, func(b *testing.B) {
+			entries := slices.Repeat([]poller.Entry{entryOf(args...)}, 100)
+			b.ReportAllocs()
+			for done := 0; done < b.N; done += len(entries) {
+				ecs.Entries(cache, byValues, entries, readAt)
+			}
+		})
+	}
+}
