@@ -42,7 +42,7 @@ func readSecret(file variable) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	secret := strings.TrimSuffix(strings.TrimSuffix(content, "\n"), "\r")
+	secret := strings.TrimRight(content, "\r\n")
 	switch {
 	case secret == "":
 		return "", fmt.Errorf("%s: the file that it names is empty", file.name)

@@ -20,7 +20,7 @@ func (c *checker) instances(names variable, cfg Config) []Instance {
 	var defaults instanceVariables
 	c.readWithPresets(redisPrefix, "every instance", &defaults)
 	listed := c.list(names, maxInstances)
-	if strings.Trim(names.text, ", \t\r\n") == "" {
+	if len(listed) == 0 {
 		listed = []string{"default"}
 		if !defaults.URL.isSet() && !defaults.PodSelector.isSet() {
 			defaults.URL.text = "redis://127.0.0.1:6379"

@@ -108,7 +108,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		name, clean string
 		typed       []string
 	}{
-		{"INSTANCES", "a,b-c", []string{"A, B-C", " a b-c\n", ",a,,b-c,", "a\r\nb-c\r\n", `"a,b-c"`, "a,\u00a0b-c"}},
+		{"INSTANCES", "a,b-c", []string{"A, B-C", " a b-c\n", ",a,,b-c,", "a\r\nb-c\r\n", `"a,b-c"`, `"a", "", "b-c"`, "a,\u00a0b-c"}},
 		{"INSTANCES", "default", []string{"", " ", ","}},
 		{"FORMAT", "gitlab", []string{"GitLab", "gitlab\r", "'gitlab'"}},
 		{"FORMAT", "ecs", []string{"", "\n", `""`}},

@@ -57,13 +57,13 @@ func TestWhichCredentialsAServerGets(t *testing.T) {
 	}
 }
 
-func TestSecretFilesAreReadAgainAndLoseOneLineEnd(t *testing.T) {
+func TestSecretFilesAreReadAgainAndLoseFinalLineEnds(t *testing.T) {
 	path := file(t, "first")
 	cfg := mustLoad(t, env{
 		"REDIS_PASSWORD_FILE": path, "REDIS_SENTINEL_USERNAME": "s", "REDIS_SENTINEL_PASSWORD_FILE": path,
 		"FLUENTD_URL": "f", "FLUENTD_SHARED_KEY_FILE": path, "FLUENTD_USERNAME": "u", "FLUENTD_PASSWORD_FILE": path,
 	})
-	for content, want := range map[string]string{"a\n": "a", "b\r\n": "b", "\ufeffc\r\n": "c", " d \n\n": " d \n"} {
+	for content, want := range map[string]string{"a\n": "a", "b\r\n": "b", "\ufeffc\r\n": "c", " d \n\n": " d "} {
 		write(t, path, content)
 		same(t, login(t, cfg.Instances[0].Credentials), ":"+want)
 		same(t, login(t, cfg.Instances[0].SentinelCredentials), "s:"+want)

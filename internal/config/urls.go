@@ -35,8 +35,9 @@ func (l location) address(defaultPort string) (network, address string) {
 // locations parses a list of URLs. No message shows any part of one: a password with a comma or a
 // slash in it can turn up as a host, a port or a path.
 func (c *checker) locations(v variable, most int, schemes ...string) []location {
+	problems := len(c.problems)
 	items := c.list(v, most)
-	if v.isSet() && strings.Trim(v.text, ", \t\r\n") == "" {
+	if v.isSet() && len(items) == 0 && len(c.problems) == problems {
 		c.refuse(v, "it lists no URL")
 	}
 	var locations []location

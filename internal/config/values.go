@@ -72,10 +72,10 @@ func (c *checker) list(v variable, most int) []string {
 		c.refuse(v, "it lists %d items, and the limit is %d", len(items), most)
 		return nil
 	}
-	if len(items) == 0 {
-		return nil
+	for i, item := range items {
+		items[i] = tidy(item)
 	}
-	return items
+	return slices.DeleteFunc(items, func(item string) bool { return item == "" })
 }
 
 // maxNameBytes is Elasticsearch's limit for an index, and serves for other names too.

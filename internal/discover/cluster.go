@@ -112,7 +112,7 @@ func (c *cluster) read(from contact, reply any) (map[string]node, error) {
 
 func servesSlots(nodes map[string]node) bool {
 	for _, n := range nodes {
-		if n.firstSlots != "" {
+		if n.slots != "" {
 			return true
 		}
 	}

@@ -63,13 +63,13 @@ func TestShardsOutlastEachStepOfAFailover(t *testing.T) {
 	f := startFakeCluster(t, 4)
 	seeds := newSeeds(instanceAt("cluster", f[0].Address))
 	for _, states := range [][]string{
-		{"master - 0-99 200 [5->-d]", "slave a", "slave a", "master - 100-199"},
-		{"master,fail - 0-99 200", "slave a", "slave a", "master - 100-199"},
-		{"master,fail -", "master - 0-99 200", "slave a", "master - 100-199"},
-		{"slave b", "master - 0-99 200", "slave a", "master - 100-199"},
+		{"master - 4-99 200 [5->-d]", "slave a", "slave a", "master - 3 100-199 300-310"},
+		{"master,fail - 4-99 200", "slave a", "slave a", "master - 3 100-199 300-310"},
+		{"master,fail -", "master - 4-99 200", "slave a", "master - 3 100-199 300-310"},
+		{"slave b", "master - 4-99 200", "slave a", "master - 3 100-199 300-310"},
 	} {
 		f.agree(states...)
-		expectLook(t, seeds, "", f[0].Address+" 0-99", f[1].Address+" 0-99", f[2].Address+" 0-99", f[3].Address+" 100-199")
+		expectLook(t, seeds, "", f[0].Address+" 4-99", f[1].Address+" 4-99", f[2].Address+" 4-99", f[3].Address+" 100-199")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -13,10 +14,10 @@ type node struct {
 	address string
 	// master is the ID of the node that this one replicates.
 	master string
-	// firstSlots is the lowest range that it serves, such as 0-5460.
-	firstSlots string
-	failed     bool
-	shard      string
+	// slots is the widest range that it serves, such as 0-5460.
+	slots  string
+	failed bool
+	shard  string
 }
 
 // parseNodes reads lines of this form, and leaves out nodes that have no identity or address yet:
@@ -33,17 +34,29 @@ func parseNodes(text string, from contact) map[string]node {
 		n := node{
 			address: nodeAddress(fields[1], slices.Contains(flags, "myself"), from),
 			master:  fields[3],
+			slots:   widest(fields[8:]),
 			failed:  slices.Contains(flags, "fail") || slices.Contains(flags, "fail?"),
-		}
-		// Slots in transit come last, in brackets.
-		if len(fields) > 8 && !strings.HasPrefix(fields[8], "[") {
-			n.firstSlots = fields[8]
 		}
 		if n.address != "" && !slices.Contains(flags, "handshake") && !slices.Contains(flags, "noaddr") {
 			nodes[fields[0]] = n
 		}
 	}
 	return nodes
+}
+
+// widest picks the range that a resharding is least likely to move.
+func widest(ranges []string) string {
+	best, most := "", -1
+	for _, text := range ranges {
+		from, to, _ := strings.Cut(text, "-")
+		first, err := strconv.Atoi(from)
+		last, _ := strconv.Atoi(cmp.Or(to, from))
+		// A slot in transit is in brackets, and is no number.
+		if err == nil && last-first > most {
+			best, most = text, last-first
+		}
+	}
+	return best
 }
 
 func nodeAddress(field string, myself bool, from contact) string {
@@ -67,15 +80,15 @@ func nodeAddress(field string, myself bool, from contact) string {
 	return net.JoinHostPort(host, port)
 }
 
-// shardOf names a shard by its first range of slots: unlike a node's ID, that outlasts a failover,
+// shardOf names a shard by its widest range of slots: unlike a node's ID, that outlasts a failover,
 // and unlike a shard ID, every version has it.
 func shardOf(n node, nodes map[string]node) string {
 	// Just after a failover, a replica may still name the old master, which names the new.
 	for range 3 {
-		if n.firstSlots != "" {
+		if n.slots != "" {
 			break
 		}
 		n = nodes[n.master]
 	}
-	return n.firstSlots
+	return n.slots
 }
