@@ -4,7 +4,6 @@ kind: PodMonitor
 metadata:
   {{- include "slowlog-shipper.metadata" (list . .Values.podMonitor.labels) | nindent 2 }}
 spec:
-  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:
       {{- include "slowlog-shipper.selectorLabels" . | nindent 6 }}
