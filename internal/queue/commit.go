@@ -5,10 +5,6 @@ import (
 	"slowlog-shipper/sink"
 )
 
-// maxBatchBytes bounds the records stored as one value, before compression.
-// It is the grain at which records are sent and evicted.
-const maxBatchBytes = 128 << 10
-
 // Change is what one poll adds. All of it is stored, or none.
 type Change struct {
 	// Cursors are values to keep by key. A nil value removes its key.
@@ -52,7 +48,7 @@ type encodedBatch struct {
 func (q *Queue) Commit(change Change) error {
 	mine := &commit{cursors: change.Cursors, gaps: change.Gaps}
 	for _, batch := range change.Batches {
-		mine.batches = append(mine.batches, encodeInPieces(batch)...)
+		mine.batches = append(mine.batches, encodeInPieces(batch, q.pieceBytes())...)
 	}
 	q.waitingMu.Lock()
 	q.waiting = append(q.waiting, mine)
@@ -73,11 +69,15 @@ func (q *Queue) Commit(change Change) error {
 	return mine.err
 }
 
-func encodeInPieces(batch Batch) []encodedBatch {
+// pieceBytes bounds the records stored as one value, before compression. It is the grain at which
+// they are sent and evicted, and a coarse one would leave much of a small file in holes.
+func (q *Queue) pieceBytes() int { return int(min(128<<10, q.options.MaxBytes/64)) }
+
+func encodeInPieces(batch Batch, pieceBytes int) []encodedBatch {
 	var pieces []encodedBatch
 	start, size := 0, 0
 	for i, r := range batch.Records {
-		if size += len(r.Body); size >= maxBatchBytes || i == len(batch.Records)-1 {
+		if size += len(r.Body); size >= pieceBytes || i == len(batch.Records)-1 {
 			payload := encodeBatch(batch.Origin, batch.EntryIDs[start:i+1], batch.Records[start:i+1])
 			pieces = append(pieces, encodedBatch{batch.Lane, payload, i + 1 - start})
 			start, size = i+1, 0
@@ -91,16 +91,18 @@ func (q *Queue) store(group []*commit) error {
 		return err
 	}
 	var incoming int64
+	coming := map[Lane]int64{}
 	for _, c := range group {
 		for _, batch := range c.batches {
 			incoming += int64(len(batch.payload))
+			coming[batch.lane] += int64(len(batch.payload))
 		}
 	}
 	// Pages that a transaction frees are of use only to the next one, so room is made beforehand.
 	if excess := q.excess(incoming); excess > 0 {
 		// A little more than is needed, so that not every commit pays for two.
 		excess += min(q.options.MaxBytes/32, 1<<20)
-		if err := q.write(func(t *transaction) error { return t.evict(excess) }); err != nil {
+		if err := q.write(func(t *transaction) error { return t.evict(excess, coming) }); err != nil {
 			return err
 		}
 	}
@@ -110,8 +112,8 @@ func (q *Queue) store(group []*commit) error {
 				return err
 			}
 		}
-		// What is still in excess are newcomers, or batches that are with their senders.
-		return t.evict(q.excess(incoming))
+		// Anything still in excess is too much on its own, so newcomers give way too.
+		return t.evict(q.excess(incoming), nil)
 	})
 	if err != nil {
 		return err

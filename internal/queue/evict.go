@@ -22,7 +22,8 @@ func (q *Queue) excess(incoming int64) int64 {
 
 // evict turns the oldest batches of the longest lanes into gaps, until excess bytes are gone.
 // It spares a batch that is with its sender, which would be both delivered and counted as missed.
-func (t *transaction) evict(excess int64) error {
+// Bytes that are coming count towards a lane's length; their own eviction is left to their transaction.
+func (t *transaction) evict(excess int64, coming map[Lane]int64) error {
 	if excess <= 0 {
 		return nil
 	}
@@ -33,6 +34,9 @@ func (t *transaction) evict(excess int64) error {
 	for lane, bucket := range t.lanes {
 		sizes[lane] = bucket.bytes
 	}
+	for lane, size := range coming {
+		sizes[lane] += size
+	}
 	gaps := map[Lane][]record.Gap{}
 	for excess > 0 && len(sizes) > 0 {
 		lane := longest(sizes)
@@ -40,13 +44,18 @@ func (t *transaction) evict(excess int64) error {
 		if err != nil {
 			return err
 		}
-		if freed == 0 {
+		switch {
+		case freed > 0:
+			gaps[lane] = appendGap(gaps[lane], span.gap(record.QueueFull))
+		case coming[lane] > 0:
+			freed = min(coming[lane], int64(t.queue.pieceBytes()))
+			coming[lane] -= freed
+		default:
 			delete(sizes, lane)
 			continue
 		}
 		sizes[lane] -= freed
 		excess -= freed
-		gaps[lane] = appendGap(gaps[lane], span.gap(record.QueueFull))
 	}
 	for lane, gaps := range gaps {
 		for _, gap := range gaps {

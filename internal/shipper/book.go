@@ -125,7 +125,14 @@ func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64,
 		return m, false
 	}
 	newAddress := !slices.Contains(p.Addresses, origin.Address)
-	if newAddress {
+	var earlier []position
+	if !known {
+		// A new run is expected wherever the last one was, whichever address is the first to see it end.
+		if earlier = b.runsAt(origin.Log, origin.Address); len(earlier) > 0 {
+			p.Addresses = earlier[0].Addresses
+		}
+	}
+	if !slices.Contains(p.Addresses, origin.Address) {
 		p.Addresses = append(slices.Clip(p.Addresses), origin.Address)
 	}
 	p.Cursor, p.Origin = reading.Cursor, origin
@@ -135,11 +142,8 @@ func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64,
 		p.unstored = 0
 		m.cursors = map[string][]byte{m.key: p.encode()}
 	}
-	if !known {
-		runs := b.runsAt(origin.Log, origin.Address)
-		for _, old := range runs[min(len(runs), runsPerAddress-1):] {
-			m.cursors[old.key()] = nil
-		}
+	for _, old := range earlier[min(len(earlier), runsPerAddress-1):] {
+		m.cursors[old.key()] = nil
 	}
 	m.position, m.moved = p, news || reading.Own > 0
 	b.claimed[m.key] = true

@@ -1,0 +1,45 @@
+rule_files:
+  - ../../deploy/helm/slowlog-shipper/files/alerts.yaml
+tests:
+  - name: each alert fires for the sick series, and not for the healthy or briefly sick one
+    interval: 1m
+    input_series:
+      - {series: 'slowlog_shipper_server_up{redis_instance="cache",server="a:1"}', values: 1x10 0x10}
+      - {series: 'slowlog_shipper_server_up{redis_instance="cache",server="b:1"}', values: 1x19 0}
+      - {series: 'slowlog_shipper_servers{redis_instance="typo",pod="p"}', values: 0x20}
+      - {series: 'slowlog_shipper_servers{redis_instance="cache",pod="p"}', values: 0x20}
+      - {series: 'slowlog_shipper_servers{redis_instance="cache",pod="q"}', values: 2x20}
+      - {series: 'slowlog_shipper_lease_held{job="orphaned",pod="p"}', values: 0x20}
+      - {series: 'slowlog_shipper_lease_held{job="held",pod="p"}', values: 0x20}
+      - {series: 'slowlog_shipper_lease_held{job="held",pod="q"}', values: 1x20}
+      - {series: 'slowlog_shipper_state_writable{pod="p"}', values: 1x10 0x10}
+      - {series: 'slowlog_shipper_state_writable{pod="q"}', values: 1x20}
+      - {series: 'slowlog_shipper_gaps_total{redis_instance="cache",reason="overrun"}', values: 0x15 1x5}
+      - {series: 'slowlog_shipper_gaps_total{redis_instance="cache",reason="restart"}', values: 0x15 1x5}
+      - {series: 'slowlog_shipper_gaps_total{redis_instance="cache",reason="queue_full"}', values: 0 4x19}
+      # This one is already 1 at its first scrape.
+      - {series: 'slowlog_shipper_gaps_total{redis_instance="cache",reason="state_lost"}', values: _x16 1x4}
+      - {series: 'slowlog_shipper_queue_oldest_age_seconds{redis_instance="cache"}', values: 0+60x20}
+      - {series: 'slowlog_shipper_queue_oldest_age_seconds{redis_instance="queues"}', values: 5x20}
+      - {series: 'slowlog_shipper_records_rejected_total{redis_instance="cache"}', values: 0x15 3x5}
+      - {series: 'slowlog_shipper_records_rejected_total{redis_instance="queues"}', values: 0x20}
+    promql_expr_test:
+      - expr: count by (alertname, redis_instance, server, reason, job, pod) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="SlowlogShipperBlind",redis_instance="cache",server="a:1"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperNoServers",redis_instance="typo"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperNoLeaseHolder",job="orphaned"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperStateUnwritable",pod="p"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperMissingEntries",redis_instance="cache",reason="overrun"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperMissingEntries",redis_instance="cache",reason="state_lost"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperBacklogOld",redis_instance="cache"}', value: 1}
+          - {labels: '{alertname="SlowlogShipperRecordsRejected",redis_instance="cache"}', value: 1}
+    alert_rule_test:
+      - alertname: SlowlogShipperBlind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, redis_instance: cache, server: "a:1"}
+            exp_annotations:
+              summary: The slow log of a:1 (cache) cannot be read.
+              description: The daemon's log says why. Entries that leave the slow log meanwhile become a gap.
