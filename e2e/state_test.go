@@ -4,7 +4,7 @@ package e2e
 
 import (
 	"bytes"
-	"encoding/binary"
+	endian "encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -169,9 +169,9 @@ func TestDamageThatCrashesTheProcessDoesSoOnlyOnce(t *testing.T) {
 	file := readFile(t, o.file)
 	for page := range slices.Chunk(file, os.Getpagesize()) {
 		const freelistFlag, overflowingCount = 0x10, 0xffff
-		if binary.NativeEndian.Uint16(page[8:]) == freelistFlag {
-			binary.NativeEndian.PutUint16(page[10:], overflowingCount)
-			binary.NativeEndian.PutUint64(page[16:], 1<<44)
+		if endian.NativeEndian.Uint16(page[8:]) == freelistFlag {
+			endian.NativeEndian.PutUint16(page[10:], overflowingCount)
+			endian.NativeEndian.PutUint64(page[16:], 1<<44)
 		}
 	}
 	if err := os.WriteFile(o.file, file, 0o600); err != nil {

@@ -19,7 +19,10 @@ import (
 	"slowlog-shipper/sink"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// A fault while bbolt holds a lock keeps that file from ever closing: see abandon.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("slowlog-shipper/internal/queue.abandon.func1"))
+}
 
 var cache = Lane{"cache", "index-cache"}
 
