@@ -23,7 +23,11 @@ const (
 var subcommands = []struct {
 	name, summary string
 	run           func(ctx context.Context, args []string) int
-}{}
+}{
+	{"check", "Say whether shipping would work, and how to mend it", runCheck},
+	{"report", "Rank what is slow, or guard a test against N+1 calls", runReport},
+	{"keyspace", "Rank key patterns by memory and by count", runKeyspace},
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -1,0 +1,66 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"slowlog-shipper/internal/config"
+)
+
+// StateDir asks the kernel what we may do in the state directory, and writes nothing.
+func StateDir(cfg config.Config) Part {
+	part := Part{Name: cfg.StateDir}
+	dir := cfg.StateDir
+	if dir == "" {
+		part.Name, dir = "temporary", os.TempDir()
+	}
+	exists, err := writable(dir)
+	if exists && err == nil && cfg.StateDir != "" {
+		err = stateFilesWritable(dir)
+	}
+	switch {
+	case err != nil:
+		part.Findings.add(Failure, "%v: set SLOWLOG_STATE_DIR to a directory, with its files, that user %d can write to", err, os.Getuid())
+	case cfg.StateDir == "":
+		part.Findings.add(Note, "nothing outlives the process: set SLOWLOG_STATE_DIR to keep cursors and undelivered records")
+	case exists:
+		part.Findings.add(Fine, "the directory is writable")
+	default:
+		part.Findings.add(Fine, "the directory will be created")
+	}
+	return part
+}
+
+// writable looks at dir or, if that is yet to be made, at the nearest directory above it.
+func writable(dir string) (exists bool, err error) {
+	info, err := os.Stat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir:
+		_, err := writable(filepath.Dir(dir))
+		return false, err
+	case err != nil:
+		return false, err
+	case !info.IsDir():
+		return true, fmt.Errorf("%s is not a directory", dir)
+	}
+	if err := unix.Access(dir, unix.W_OK|unix.X_OK); err != nil {
+		return true, fmt.Errorf("%s: %w", dir, err)
+	}
+	return true, nil
+}
+
+// stateFilesWritable catches the files that a run as another user has left.
+func stateFilesWritable(dir string) error {
+	for _, name := range []string{"state.db", "lock"} {
+		file := filepath.Join(dir, name)
+		if err := unix.Access(file, unix.R_OK|unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s: %w", file, err)
+		}
+	}
+	return nil
+}

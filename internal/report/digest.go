@@ -1,0 +1,189 @@
+// Package report ranks slow commands by the time that they took, and guards tests against N+1 calls.
+// It groups the same records that the daemon ships, whether they are made on the spot or were saved.
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"slowlog-shipper/internal/command"
+	"slowlog-shipper/internal/survey"
+)
+
+// Groupings lists the values of Options.By, the default first.
+var Groupings = []string{"fingerprint", "command", "client", "instance"}
+
+// Options say what to count, and how.
+type Options struct {
+	By string
+	// Instances, Commands and Match each narrow what is counted, unless empty.
+	// Instances are in lower case, and apply to saved records.
+	Instances, Commands []string
+	Match               string
+	// Top is how many groups to show, or 0 for all.
+	Top int
+	// MaxCalls, unless nil, is the most calls that pass.
+	MaxCalls *int64
+}
+
+// maxListed is how many calls are listed when there are too many.
+const maxListed = 50
+
+// Digest gathers entries for a Report.
+type Digest struct {
+	options Options
+	// mu is held by whoever follows a server.
+	mu     sync.Mutex
+	report Report
+	groups map[groupName]*tally
+	// pending holds, by server, calls from a script whose own entry is yet to come.
+	pending map[string][]event
+	// undecided counts the entries whose missing keys may or may not match.
+	undecided int64
+	listed    []Call
+	// doubts are reasons why the count may be too low, besides those that the report shows.
+	doubts []string
+	// ranCommand says that the entries are those of one run of a command.
+	ranCommand bool
+	saved      *saved
+}
+
+type groupName struct {
+	name     string
+	inScript bool
+}
+
+// New makes an empty Digest.
+func New(options Options) *Digest {
+	options.By, options.Match = cmp.Or(options.By, Groupings[0]), strings.ToLower(options.Match)
+	return &Digest{options: options, groups: map[groupName]*tally{}, pending: map[string][]event{}}
+}
+
+// AddProblems makes the report name what could not be read, and fail.
+func (d *Digest) AddProblems(problems ...survey.Problem) {
+	d.report.Problems = append(d.report.Problems, problems...)
+}
+
+func (d *Digest) add(e event) {
+	switch {
+	case e.kind == largeCommand:
+		d.report.LargeRecords++
+	case e.kind == gap:
+		d.addGap(e.missed)
+	default:
+		d.addEntry(e)
+	}
+}
+
+func (d *Digest) addGap(missed *int64) {
+	if missed == nil {
+		d.report.UncountedGaps++
+	} else {
+		d.report.Missed += *missed
+	}
+}
+
+// addEntry counts a script or the calls inside it, never both. Redis logs the calls first.
+func (d *Digest) addEntry(e event) {
+	d.report.Entries++
+	d.report.cover(e.time)
+	selected := d.selects(e)
+	switch {
+	case e.inScript && !d.filters():
+		d.countInScript(e)
+	case e.inScript && selected:
+		d.pending[e.server] = append(d.pending[e.server], e)
+	case !e.inScript:
+		d.settle(e.server, selected && isScript(e.command), e.client)
+		if selected {
+			d.count(e)
+		}
+	}
+}
+
+func (d *Digest) settle(server string, scriptCounts bool, client string) {
+	for _, e := range d.pending[server] {
+		if e.client = client; scriptCounts {
+			d.countInScript(e)
+		} else {
+			d.count(e)
+		}
+	}
+	delete(d.pending, server)
+}
+
+func isScript(command string) bool {
+	return strings.HasPrefix(command, "EVAL") || strings.HasPrefix(command, "FCALL")
+}
+
+func (d *Digest) filters() bool { return len(d.options.Commands) > 0 || d.options.Match != "" }
+
+func (d *Digest) selects(e event) bool {
+	container, _, _ := strings.Cut(e.command, " ")
+	isCommand := func(name string) bool {
+		return strings.EqualFold(name, e.command) || strings.EqualFold(name, container)
+	}
+	if len(d.options.Commands) > 0 && !slices.ContainsFunc(d.options.Commands, isCommand) {
+		return false
+	}
+	matches := func(text string) bool { return strings.Contains(strings.ToLower(text), d.options.Match) }
+	if d.options.Match == "" || matches(e.text) || matches(e.fingerprint) ||
+		slices.ContainsFunc(e.keys, matches) || slices.ContainsFunc(e.unredactedKeys, matches) {
+		return true
+	}
+	if e.keysCut {
+		d.undecided++
+	}
+	return false
+}
+
+func (d *Digest) count(e event) {
+	d.report.Calls++
+	d.report.TotalMicros += e.micros
+	d.group(e, false).add(e)
+	if d.options.MaxCalls != nil && len(d.listed) < maxListed {
+		d.listed = append(d.listed, Call{Time: e.time, Instance: e.instance, Client: e.client, Micros: e.micros, Command: e.text})
+	}
+}
+
+func (d *Digest) countInScript(e event) {
+	d.report.InScripts++
+	if d.options.By == "fingerprint" || d.options.By == "command" {
+		d.group(e, true).add(e)
+	}
+}
+
+func (d *Digest) group(e event, inScript bool) *tally {
+	name := e.fingerprint
+	switch d.options.By {
+	case "command":
+		name = e.command
+	case "client":
+		name = e.client
+	case "instance":
+		name = e.instance
+	}
+	key := groupName{cmp.Or(name, "(unknown)"), inScript}
+	if d.groups[key] == nil {
+		d.groups[key] = &tally{durations: map[int64]int64{}, habits: map[habit]*practice{}}
+	}
+	return d.groups[key]
+}
+
+// CommandNames splits a list at commas and spaces, but keeps a subcommand with its command,
+// whether it is written as "config set" or as in an ACL, "config|set".
+func CommandNames(list string) []string {
+	var names []string
+	for item := range strings.SplitSeq(strings.ToUpper(list), ",") {
+		for words := strings.Fields(item); len(words) > 0; words = words[1:] {
+			name := strings.ReplaceAll(words[0], "|", " ")
+			if len(words) > 1 && command.Name(words[:2]) == name+" "+words[1] {
+				name, words = name+" "+words[1], words[1:]
+			}
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,38 @@
+package terminal
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+)
+
+// ShowProgress keeps a bar on file up to date, if that is a terminal, until stop erases it.
+// status gives the share done and a few words, and is called from another goroutine.
+func ShowProgress(file *os.File, status func() (float64, string)) (stop func()) {
+	if !isInteractive(file) {
+		return func() {}
+	}
+	const eraseLine = "\r\x1b[K"
+	done := make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		for tick := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-done:
+				_, _ = file.WriteString(eraseLine)
+				return
+			case <-tick:
+				share, words := status()
+				line := fmt.Sprintf("[%s] %4s  %s", Bar(share, 20), Percent(min(share, 1)), Escape(words))
+				_, _ = file.WriteString(eraseLine + runewidth.Truncate(line, max(width(file), narrowest)-1, "…"))
+			}
+		}
+	})
+	return func() {
+		close(done)
+		drawing.Wait()
+	}
+}

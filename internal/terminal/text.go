@@ -1,0 +1,110 @@
+package terminal
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-runewidth"
+)
+
+// Escape spells out whatever would not show as itself, as Go does: \n, \x1b, \u202e.
+func Escape(text string) string {
+	var out strings.Builder
+	for text != "" {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			out.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// escapeJSON escapes what JSON allows in a string and a terminal would obey.
+func escapeJSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+// wrap breaks text at spaces, and inside a word only if it is longer than a line.
+func wrap(text string, width int) []string {
+	var lines []string
+	for width > 1 {
+		line := runewidth.Truncate(text, width, "")
+		if len(line) == len(text) || line == "" {
+			break
+		}
+		if space := strings.LastIndexByte(text[:len(line)+1], ' '); space > 0 {
+			line = text[:space]
+		}
+		lines, text = append(lines, line), strings.TrimLeft(text[len(line):], " ")
+	}
+	return append(lines, text)
+}
+
+// shorten takes out the middle of a text that is too wide, since keys often differ only at the end.
+func shorten(text string, width int) string {
+	full := runewidth.StringWidth(text)
+	if width <= 0 || full <= width {
+		return text
+	}
+	tail := width / 3
+	return runewidth.Truncate(text, width-tail, "…") + strings.TrimLeft(runewidth.TruncateLeft(text, full-tail, ""), " ")
+}
+
+// Bar draws a share from 0 to 1 in width columns.
+func Bar(share float64, width int) string {
+	eighths := int(math.Ceil(min(max(share, 0), 1) * float64(8*width)))
+	bar := strings.Repeat("█", eighths/8) + []string{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"}[eighths%8]
+	return bar + strings.Repeat(" ", width-(eighths+7)/8)
+}
+
+// Percent rounds a share from 0 to 1, but never to none or all.
+func Percent(share float64) string {
+	switch {
+	case share > 0 && share < 0.005:
+		return "<1%"
+	case share < 1 && share >= 0.995:
+		return ">99%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*share)
+}
+
+// Micros writes a number of microseconds with three digits.
+func Micros(micros int64) string {
+	value := float64(micros)
+	switch {
+	case micros < 1000:
+		return fmt.Sprintf("%dµs", micros)
+	case value < 999.5e3:
+		return fmt.Sprintf("%.3gms", value/1e3)
+	case value < 999.5e6:
+		return fmt.Sprintf("%.3gs", value/1e6)
+	}
+	return fmt.Sprintf("%.0fs", value/1e6)
+}
+
+// Count is "1 entry" or "2,000 entries".
+func Count[N int | int64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return humanize.Comma(int64(n)) + " " + many
+}
