@@ -77,7 +77,8 @@ func TestSentinelsAndTheirCredentials(t *testing.T) {
 		{"their own", "redis-6.2", "finder on >other-secret " + sentinelGrants, asFinder, ""},
 		{"their own without INFO", "valkey-9.1", "finder on >other-secret +sentinel|masters +sentinel|replicas", asFinder, ""},
 		{"a missing grant", "redis-server", "finder on >other-secret +info", asFinder, "add +sentinel|masters"},
-		{"a wrong password", "redis-server", "finder on >changed", with(asFinder, settings{"REDIS_MODE": "sentinel"}), "SENTINEL_PASSWORD"},
+		{"a wrong password", "redis-server", "finder on >changed", asFinder, "SENTINEL_PASSWORD"},
+		{"a wrong password in sentinel mode", "redis-server", "finder on >changed", with(asFinder, settings{"REDIS_MODE": "sentinel"}), "SENTINEL_PASSWORD"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			options := testserver.RedisOptions{Tool: c.tool}

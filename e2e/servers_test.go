@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,19 @@ func TestEachRealServerShipsUnderTheMinimalACLWithoutAnError(t *testing.T) {
 				t.Errorf("we caused errors: %s", errors)
 			}
 		})
+	}
+}
+
+func TestTheDocumentedACLsAreTheTestedOnes(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/redis.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, grants := range []string{singleGrants, clusterGrants, sentinelGrants, largeGrants} {
+		if !strings.Contains(strings.ReplaceAll(string(page), `\|`, "|"), "`"+grants+"`") {
+			t.Errorf("the page does not give %s", grants)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
-	"sync"
 )
 
 //go:generate go test -run TestSettingsPageIsCurrent -update
@@ -121,7 +120,8 @@ type definition struct {
 	tags   reflect.StructTag
 }
 
-var wordBreak = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(.)([A-Z][a-z]|ID$)`) })
+// wordBreak parts a field's name as split_words does, which envconfig does not tell us. A test compares the two.
+var wordBreak = regexp.MustCompile(`(.)([A-Z][a-z]|ID$)`)
 
 // definitions lists the variables in group, which points to one of the structs above.
 func definitions(group any) iter.Seq2[definition, *variable] {
@@ -131,7 +131,7 @@ func definitions(group any) iter.Seq2[definition, *variable] {
 			if field.Type != reflect.TypeFor[variable]() {
 				continue
 			}
-			suffix := strings.ToUpper(wordBreak().ReplaceAllString(field.Name, "${1}_$2"))
+			suffix := strings.ToUpper(wordBreak.ReplaceAllString(field.Name, "${1}_$2"))
 			if !yield(definition{suffix, field.Tag}, value.FieldByIndex(field.Index).Addr().Interface().(*variable)) {
 				return
 			}

@@ -25,7 +25,8 @@ func (u *unrecognised) find(ctx context.Context) (finding, error) {
 		as.Credentials = u.instance.SentinelCredentials
 		reply, err = ask(ctx, as, "info", "server")
 		if isLoginRefused(err) && as.Credentials != nil {
-			return finding{}, fmt.Errorf("it accepts neither PASSWORD nor, as a Sentinel, SENTINEL_PASSWORD: %w", errors.Unwrap(err))
+			refusal, _ := errors.AsType[poller.ServerError](err)
+			return finding{}, fmt.Errorf("%s accepts neither PASSWORD nor, as a Sentinel, SENTINEL_PASSWORD: %w", as.Address, refusal)
 		}
 	}
 	if err != nil {
@@ -73,7 +74,7 @@ func modeByTrial(ctx context.Context, server poller.Options) (string, error) {
 		case !refused:
 			return trial[0].(string), nil
 		case refusal.Code() == "NOPERM":
-			doubt = errors.New("without INFO it is taken for a single server: add +info to the user's ACL, or set the instance's MODE")
+			doubt = fmt.Errorf("without INFO, %s is taken for a single server: add +info to the user's ACL, or set the instance's MODE", server.Address)
 		}
 	}
 	return "standalone", doubt
