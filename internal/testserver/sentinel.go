@@ -40,15 +40,6 @@ func StartSentinel(t testing.TB, masters map[string]*Redis, options RedisOptions
 	return startProgram(t, port, options.Password, Tool(t, cmp.Or(options.Tool, "redis-server")), file, "--sentinel")
 }
 
-// StartKvrocks starts a real Kvrocks. It has no threshold that a transaction can lower,
-// so Log and Burst do not work: every command is logged.
-func StartKvrocks(t testing.TB) *Redis {
-	t.Helper()
-	port := FreePort(t)
-	return startProgram(t, port, "", Tool(t, "kvrocks-2.14"), "--bind", "127.0.0.1", "--port", fmt.Sprint(port),
-		"--dir", t.TempDir(), "--workers", "1", "--slowlog-log-slower-than", "0", "--slowlog-max-len", "10000")
-}
-
 // startProgram starts a server that speaks Redis's protocol and has a command line of its own.
 func startProgram(t testing.TB, port int, password string, command ...string) *Redis {
 	t.Helper()
