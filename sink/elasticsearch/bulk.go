@@ -64,7 +64,7 @@ func (s *Sink) create(ctx context.Context, index string, records []sink.Record, 
 		return esapi.BulkRequest{
 			Index: url.PathEscape(index), Pipeline: s.pipeline, Timeout: shardTimeout, Body: bytes.NewReader(body),
 			Header:     http.Header{"Content-Type": {"application/x-ndjson"}, "Content-Encoding": {"gzip"}},
-			FilterPath: []string{"items.*.status", "items.*.error.type", "items.*.error.reason", "error"},
+			FilterPath: []string{"items.*.status", "items.*.error.type", "items.*.error.reason", "items.*.error.caused_by.reason", "error"},
 		}
 	}, &reply)
 	if err != nil {

@@ -23,7 +23,10 @@ type refusal struct {
 }
 
 // cause is an error as the cluster reports it.
-type cause struct{ Type, Reason string }
+type cause struct {
+	Type, Reason string
+	CausedBy     struct{ Reason string } `json:"caused_by"`
+}
 
 func newRefusal(source string, response *esapi.Response, body []byte) *refusal {
 	var reported struct{ Error cause }
@@ -40,7 +43,7 @@ func (r *refusal) Error() string { return r.summary() + "; " + r.remedy() }
 func (r *refusal) summary() string {
 	text := strings.TrimSpace(fmt.Sprintf("%s answered %d %s", r.source, r.status, http.StatusText(r.status)))
 	if r.cause.Type != "" && r.status != http.StatusUnauthorized {
-		text += fmt.Sprintf(", %.600q", r.cause.Type+": "+r.cause.Reason)
+		text += fmt.Sprintf(", %.600q", strings.TrimSuffix(r.cause.Type+": "+r.cause.Reason+": "+r.cause.CausedBy.Reason, ": "))
 	}
 	return text
 }

@@ -1,0 +1,80 @@
+package elasticsearch
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"slowlog-shipper/sink"
+	"slowlog-shipper/sink/internal/sample"
+)
+
+// The answers that only Elasticsearch, a security plugin or a cluster in trouble gives.
+func TestOnlyTheRecordsOwnFaultIsFinal(t *testing.T) {
+	for _, c := range []struct {
+		status       int
+		kind, reason string
+		want         sink.Outcome
+	}{
+		{400, "document_parsing_exception", "[1:9] failed to parse field [n]", sink.Rejected},
+		{400, "illegal_argument_exception", "Limit of total fields [1000] has been exceeded", sink.Rejected},
+		{400, "illegal_argument_exception", "field [a] doesn't exist", sink.Retry},
+		{400, "validation_exception", "this action would add [2] shards", sink.Retry},
+		{400, "some_new_exception", "", sink.Retry},
+		{403, "security_exception", "action [indices:data/write/bulk[s]] is unauthorized", sink.Retry},
+		{404, "index_not_found_exception", "no such index", sink.Retry},
+		{429, "es_rejected_execution_exception", "rejected execution", sink.Retry},
+		{429, "cluster_block_exception", "disk usage exceeded flood-stage watermark", sink.Retry},
+		{500, "mapper_exception", "timed out while waiting for a dynamic mapping update", sink.Retry},
+		{503, "unavailable_shards_exception", "primary shard is not active", sink.Retry},
+	} {
+		if got := judge("slow", verdict{c.status, &cause{Type: c.kind, Reason: c.reason}}); got.Outcome != c.want || got.Err == nil {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestOverlap(t *testing.T) {
+	for want, pairs := range map[bool][][2]string{
+		true:  {{"a", "a"}, {"*", "a"}, {"a*", "a"}, {"a*c*e", "abcde"}, {"a*", "*b"}, {"ab*x*cd", "a*y*d"}},
+		false: {{"a", "ab"}, {"a*a", "a"}, {"a*c*e", "abde"}, {"a.*", "ab"}, {"ab*", "ac*"}, {"*a", "*b"}, {"a*b*b", "ab"}},
+	} {
+		for _, pair := range pairs {
+			if overlap(pair[0], pair[1]) != want || overlap(pair[1], pair[0]) != want {
+				t.Errorf("%q: want %v", pair, want)
+			}
+		}
+	}
+}
+
+func TestURLWithCredentialsIsRefusedUnseen(t *testing.T) {
+	for _, url := range []string{"https://user:s3cret@es.test", "https://user:s3cret#@es.test", "s3cret"} {
+		if _, err := New(Options{URLs: []string{url}}); err == nil || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%s: got %v", url, err)
+		}
+	}
+}
+
+// BenchmarkSend measures our side of a request: its server only repeats a reply.
+func BenchmarkSend(b *testing.B) {
+	records := sample.Records(1000)
+	reply := `{"items":[` + strings.Repeat(`,{"create":{"status":201}}`, len(records))[1:] + `]}`
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		_, _ = io.WriteString(w, reply)
+	}))
+	defer server.Close()
+	s, err := New(Options{URLs: []string{server.URL}})
+	if err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		if err := s.Send(b.Context(), "slow", records)[0].Err; err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(records)), "ns/record")
+	b.ReportMetric(float64(len(encode(records)))/float64(len(records)), "wire-B/record")
+}

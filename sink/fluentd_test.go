@@ -1,0 +1,126 @@
+//go:build servers
+
+package sink_test
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"slowlog-shipper/internal/testserver"
+	"slowlog-shipper/sink"
+	"slowlog-shipper/sink/fluentd"
+	"slowlog-shipper/sink/internal/sample"
+)
+
+func newFluentd(t *testing.T, options fluentd.Options) *fluentd.Sink {
+	options.Network, options.Tag = cmp.Or(options.Network, "tcp"), "redis.slowlog"
+	s := fluentd.New(options)
+	t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func awaitEvents(t *testing.T, server *testserver.Forward, count int) []testserver.Event {
+	t.Helper()
+	var events []testserver.Event
+	testserver.Eventually(t, func() error {
+		if events = server.Events(t); len(events) != count {
+			return fmt.Errorf("%d events, want %d", len(events), count)
+		}
+		return nil
+	})
+	return events
+}
+
+func TestFluentdEventHasTagTimeAndIndex(t *testing.T) {
+	t.Parallel()
+	// A socket's path must be short, which t.TempDir's is not.
+	dir, err := os.MkdirTemp("", "forward")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	server := testserver.StartForwardWith(t, testserver.ForwardOptions{Socket: filepath.Join(dir, "s")})
+	s := newFluentd(t, fluentd.Options{Network: "unix", Address: server.Address})
+	if _, err := s.Probe(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	records := []sink.Record{sample.Record(0, "{\"key\":\"\xff\"}"), sample.Record(1, `{"index":"theirs","n":1}`)}
+	if got := outcomes(send(t, s, "redis-cache", records)); got[0] != sink.Rejected || got[1] != sink.Delivered {
+		t.Fatalf("got %v, want only the record that is not UTF-8 rejected", got)
+	}
+	event := awaitEvents(t, server, 1)[0]
+	if event.Tag != "redis.slowlog" || !event.Time.Equal(records[1].Time) || string(event.Record) != `{"n":1,"index":"redis-cache"}` {
+		t.Errorf("got %s %v %s", event.Tag, event.Time, event.Record)
+	}
+}
+
+func TestFluentdHandshake(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartForwardWith(t, testserver.ForwardOptions{
+		SharedKey: secret + "-key", Users: map[string]string{"shipper": secret + "-password"},
+	})
+	keyless := newFluentd(t, fluentd.Options{Address: server.Address})
+	held(t, keyless, "slow", "set the sink's SHARED_KEY")
+	_, err := keyless.Probe(t.Context())
+	errorSays(t, err, "set the sink's SHARED_KEY")
+
+	key, password := newFile(secret+"-old"), newFile(secret+"-old")
+	s := newFluentd(t, fluentd.Options{Address: server.Address, SharedKey: key.read, Username: "shipper", Password: password.read})
+	held(t, s, "slow", "refused the handshake")
+	key.write(secret + "-key")
+	held(t, s, "slow", "refused the handshake")
+	password.write(secret + "-password")
+	deliver(t, s, "slow", sample.Records(5))
+	awaitEvents(t, server, 5)
+}
+
+func TestFluentdSendsNothingToAServerWithoutTheKey(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartForward(t)
+	s := newFluentd(t, fluentd.Options{Address: server.Address, SharedKey: newFile(secret).read})
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	if result := s.Send(ctx, "slow", sample.Records(3))[0]; result.Outcome != sink.Retry {
+		t.Fatalf("got %+v", result)
+	}
+	deliver(t, newFluentd(t, fluentd.Options{Address: server.Address}), "slow", sample.Records(1))
+	awaitEvents(t, server, 1)
+}
+
+func TestFluentdTLS(t *testing.T) {
+	t.Parallel()
+	ca := testserver.NewCA(t)
+	server := testserver.StartForwardWith(t, testserver.ForwardOptions{Certificate: ca.Issue(t, "sink.test"), ClientCA: ca})
+	held(t, newFluentd(t, fluentd.Options{Address: server.Address}), "slow", "expects TLS")
+	config := newFile[*tls.Config](nil)
+	rotateCertificates(t, newFluentd(t, fluentd.Options{Address: server.Address, TLS: config.read}), "slow", ca, config)
+	awaitEvents(t, server, 3)
+}
+
+func TestFluentdConnections(t *testing.T) {
+	t.Parallel()
+	proxy := testserver.StartTCPProxy(t, testserver.StartForward(t).Address)
+	s := newFluentd(t, fluentd.Options{Address: proxy.Address})
+	var calls sync.WaitGroup
+	for i := range 300 {
+		calls.Go(func() { deliver(t, s, fmt.Sprint("slow-", i), sample.Records(1)) })
+	}
+	calls.Wait()
+	if count := proxy.Accepted.Load(); count > 8 {
+		t.Errorf("300 indices took %d connections", count)
+	}
+
+	// Connections that were closed while idle cost no failure.
+	proxy.Set(testserver.NoFault)
+	deliver(t, s, "slow", sample.Records(1))
+
+	proxy.Set(testserver.CloseOnReply)
+	held(t, s, "slow", "without an acknowledgement")
+}
