@@ -4,11 +4,13 @@ package sink_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"slowlog-shipper/internal/testserver"
@@ -185,23 +187,34 @@ func TestTemplateWithoutThePrivilegeWarnsOnce(t *testing.T) {
 	c.probeSays(s, "-a", "no template will be installed")
 }
 
-func TestTemplateIsNotGivenUpInAnOutage(t *testing.T) {
+func TestTemplateIsNotLostToAnOutageThatEndsWithinACall(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	for _, status := range []int{200, 401, 403, 413, 503} {
+		// The outage lasts ten calls of two requests, and the first request of the next.
+		var requests atomic.Int64
+		c.proxy.Intercept(func(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+			if requests.Add(1) <= 21 {
+				testserver.Answer(status, "down")(w, r, upstream)
+			} else {
+				upstream.ServeHTTP(w, r)
+			}
+		})
+		s, suffix := c.templateSink(ours), fmt.Sprint("-", status)
+		for range 10 {
+			held(t, s, c.name+suffix, "")
+		}
+		c.maps(s, suffix, ours)
+	}
+}
+
+func TestTemplateThatTheClusterIsTooBusyForHoldsRecordsAWhile(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	s := c.templateSink(ours)
-	for _, status := range []int{200, 401, 403, 404, 429, 503} {
-		c.proxy.Intercept(testserver.Answer(status, "down"))
-		for range 10 {
-			held(t, s, c.name, "")
-		}
-	}
-	c.proxy.Intercept(nil)
-	c.maps(s, "", ours)
-
-	// Records wait for a cluster that is too busy for templates, but not for ever.
 	c.proxy.Intercept(refuseTemplates(testserver.Answer(503, "")))
 	for range 5 {
-		held(t, s, c.name+"-late", "index template")
+		held(t, s, c.name, "index template")
 	}
-	c.maps(s, "-late", "long")
+	c.maps(s, "", "long")
 }

@@ -29,15 +29,18 @@ type TCPProxy struct {
 	Address string
 	// Accepted counts connections.
 	Accepted atomic.Int64
-	t        testing.TB
-	target   string
-	stop     func()
+	// Rewrite, from the next Set on, edits each piece that the server sends.
+	Rewrite func(piece []byte) []byte
+	t       testing.TB
+	target  string
+	stop    func()
 }
 
 // StartTCPProxy passes connections on to target, which is host:port.
 func StartTCPProxy(t testing.TB, target string) *TCPProxy {
 	t.Helper()
 	p := &TCPProxy{Address: fmt.Sprint("127.0.0.1:", FreePort(t)), t: t, target: target, stop: func() {}}
+	p.Rewrite = func(piece []byte) []byte { return piece }
 	p.Set(NoFault)
 	t.Cleanup(func() { p.stop() })
 	return p
@@ -53,6 +56,7 @@ func (p *TCPProxy) Set(fault TCPFault) {
 	listener, err := net.Listen("tcp", p.Address)
 	must(p.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
+	rewrite := p.Rewrite
 	var running sync.WaitGroup
 	running.Go(func() {
 		for {
@@ -61,7 +65,7 @@ func (p *TCPProxy) Set(fault TCPFault) {
 				return
 			}
 			p.Accepted.Add(1)
-			running.Go(func() { p.serve(ctx, client, fault) })
+			running.Go(func() { p.serve(ctx, client, fault, rewrite) })
 		}
 	})
 	p.stop = func() {
@@ -71,7 +75,7 @@ func (p *TCPProxy) Set(fault TCPFault) {
 	}
 }
 
-func (p *TCPProxy) serve(ctx context.Context, client net.Conn, fault TCPFault) {
+func (p *TCPProxy) serve(ctx context.Context, client net.Conn, fault TCPFault, rewrite func([]byte) []byte) {
 	defer func() { _ = client.Close() }()
 	if fault == NeverRead {
 		<-ctx.Done()
@@ -89,10 +93,12 @@ func (p *TCPProxy) serve(ctx context.Context, client net.Conn, fault TCPFault) {
 	}()
 	go func() {
 		defer done()
-		if fault == CloseOnReply {
-			_, _ = server.Read(make([]byte, 1))
-		} else {
-			_, _ = io.Copy(client, server)
+		for piece := make([]byte, 32<<10); ; {
+			n, err := server.Read(piece)
+			if err != nil || fault == CloseOnReply {
+				return
+			}
+			_, _ = client.Write(rewrite(piece[:n]))
 		}
 	}()
 	<-ctx.Done()

@@ -33,12 +33,13 @@ func (s *Sink) write(ctx context.Context, index string, records []sink.Record, r
 		switch tooLarge := ok && refused.tooLarge(); {
 		case err == nil:
 			records, results = records[count:], results[count:]
+			// The limit may have been a passing one, or met by a few large records.
+			count += count/4 + 1
 		case tooLarge && count > 1:
 			count = (count + 1) / 2
 		case tooLarge && s.isOversized(ctx, index, records[0], refused):
 			results[0] = sink.Result{Outcome: sink.Rejected, Err: fmt.Errorf("a record of %d bytes: %w", len(records[0].Body), err)}
 			records, results = records[1:], results[1:]
-			count = len(records)
 		default:
 			return err
 		}
@@ -51,8 +52,13 @@ func (s *Sink) isOversized(ctx context.Context, index string, record sink.Record
 	if refused.status != http.StatusRequestEntityTooLarge || len(record.Body) <= ordinaryRecordBytes {
 		return false
 	}
-	empty, ok := errors.AsType[*refusal](s.create(ctx, index, nil, nil))
+	empty, ok := errors.AsType[*refusal](s.writeNothing(ctx, index))
 	return ok && empty.status == http.StatusBadRequest
+}
+
+// writeNothing makes an empty bulk request. A cluster that it reaches answers 400.
+func (s *Sink) writeNothing(ctx context.Context, index string) error {
+	return s.create(ctx, index, nil, nil)
 }
 
 // create makes one bulk request, and fills in a result for each record if it is answered.

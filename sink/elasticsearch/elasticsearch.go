@@ -98,7 +98,7 @@ func (s *Sink) send(ctx context.Context, index string, records []sink.Record, re
 	defer release()
 	defer time.AfterFunc(stalledAfter, release).Stop()
 
-	refusal, err := s.templates.ensure(ctx, index)
+	refusal, err := s.templates.ensure(ctx, index, s.writeNothing)
 	if err != nil {
 		return err
 	}

@@ -114,3 +114,8 @@ func (r *refusal) passing() bool {
 	return r.status == http.StatusTooManyRequests || r.status == http.StatusRequestTimeout ||
 		r.status >= http.StatusInternalServerError
 }
+
+// aboutTheRequest reports whether this request was judged, where an outage would refuse any.
+func (r *refusal) aboutTheRequest() bool {
+	return r.status == http.StatusBadRequest || r.status == http.StatusForbidden && r.cause.Type != ""
+}

@@ -58,11 +58,20 @@ func newTemplates(cluster *cluster, options Options) *templates {
 
 // ensure comes before each write. After an error the write must wait.
 // After a refusal it may go ahead, with no template.
-func (t *templates) ensure(ctx context.Context, index string) (*refusal, error) {
+func (t *templates) ensure(ctx context.Context, index string, writeNothing func(context.Context, string) error) (*refusal, error) {
 	if t.mapping == nil || t.isSettled(index) {
 		return nil, nil
 	}
 	err := t.reconcile(ctx, index)
+	if refused, ok := errors.AsType[*refusal](err); ok && !refused.aboutTheRequest() {
+		// If everything is refused, a write that comes just as the outage ends would create the
+		// index with no template. So ask again only once a write is seen to fare otherwise.
+		outage := writeNothing(ctx, index)
+		if same, ok := errors.AsType[*refusal](outage); ok && same.status == refused.status {
+			return nil, outage
+		}
+		err = t.reconcile(ctx, index)
+	}
 	if err == nil {
 		t.settle(index)
 		return nil, nil
