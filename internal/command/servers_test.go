@@ -178,10 +178,8 @@ func TestGlobsMatchAsKeysDoes(t *testing.T) {
 	}
 	elements := []string{"a", "b", "-", "*", "*", "?", `\*`, "[ab]", "[^a]", "[a-c]", "[c-b*]", `[\-]`}
 	for range 500 {
-		glob := ""
-		for range 1 + d.IntN(4) {
-			glob += elements[d.IntN(len(elements))]
-		}
+		d.Shuffle(len(elements), func(i, j int) { elements[i], elements[j] = elements[j], elements[i] })
+		glob := strings.Join(elements[:1+d.IntN(4)], "")
 		matched := server.Do("KEYS", glob).([]any)
 		for key := range keys {
 			if got := matches(glob, key, false); got != slices.Contains(matched, any(key)) {
