@@ -2,7 +2,7 @@ version: "2"
 run:
   timeout: 30m
   allow-parallel-runners: true
-  build-tags: [servers]
+  build-tags: [servers, image, long]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, intrange, misspell, modernize, nolintlint, unconvert, usestdlibvars, wastedassign]

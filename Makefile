@@ -1,7 +1,9 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 BUILD_FLAGS = -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+FUZZ_TIME ?= 1m
+ONLY ?= .
 
-.PHONY: build install demo test unit lint image-test simulate fuzz keyspace-test bench soak generate dist clean
+.PHONY: build install demo test unit lint image-test simulate fuzz keyspace-test bench generate dist clean
 
 build: ## Build bin/slowlog-shipper
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/slowlog-shipper ./cmd/slowlog-shipper
@@ -22,6 +24,19 @@ unit: ## The tests that need no server
 lint: ## go vet and golangci-lint
 	go vet ./...
 	"$$(scripts/tool golangci-lint)" run ./...
+
+simulate: ## 100,000 fault schedules, and then faults planted in the code, which the checker must find
+	go test -count 1 -timeout 0 -v ./internal/simulation -schedules 100000
+	go test -count 1 -timeout 0 -v -tags long -run TheCheckerBites ./internal/simulation
+
+fuzz: ## Each fuzz target, for FUZZ_TIME
+	go test -list '^Fuzz' ./... | awk '/^Fuzz/ { names = names " " $$1 } /^ok/ { if (names) print $$2 names; names = "" }' | \
+	while read -r package names; do \
+		for name in $$names; do go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) $$package || exit; done; \
+	done
+
+bench: build ## The table in docs/performance.md, in about 40 minutes; ONLY=Idle picks rows
+	go test -tags servers -run '^$$' -bench '$(ONLY)' -benchtime 1x -timeout 0 ./bench
 
 generate: ## Write the command table and the settings page again
 	go generate ./...
