@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 
 	"slowlog-shipper/dedupe"
 	"slowlog-shipper/internal/config"
@@ -44,8 +45,9 @@ type Server struct {
 // Instances checks every server that was found.
 func Instances(ctx context.Context, cfg config.Config, found []survey.Found) []Instance {
 	instances := survey.Map(found, func(f survey.Found) Instance {
-		instance := Instance{Name: f.Instance.Name, Index: f.Instance.Index, Findings: discovery(cfg, f)}
+		instance := Instance{Name: f.Instance.Name, Index: f.Instance.Index}
 		instance.Servers = survey.Map(f.Servers, func(server discover.Server) Server { return checkServer(ctx, f.Instance, server) })
+		instance.Findings = discovery(cfg, f, instance.Servers)
 		return instance
 	})
 	first := map[string]string{}
@@ -62,10 +64,15 @@ func Instances(ctx context.Context, cfg config.Config, found []survey.Found) []I
 	return instances
 }
 
-func discovery(cfg config.Config, found survey.Found) Findings {
-	findings := Findings{}
+func discovery(cfg config.Config, found survey.Found, servers []Server) Findings {
+	findings, level := Findings{}, Failure
+	hasInfo := func(s Server) bool { return !slices.Contains(s.MissingGrants, "+info") }
+	if found.Instance.Mode == "auto" && len(servers) == len(found.Instance.Endpoints) && !slices.ContainsFunc(servers, hasInfo) {
+		// Nothing says that there are other servers, and these ones ship.
+		level = Warning
+	}
 	for _, err := range found.Errors {
-		findings.add(Failure, "%v", err)
+		findings.add(level, "%v", err)
 	}
 	switch {
 	case len(found.Servers)+len(found.Errors) > 0:

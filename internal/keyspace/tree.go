@@ -13,7 +13,8 @@ const (
 	commonKeys               = 10
 	// maxWords is when a position is folded during the scan, without waiting for the full picture.
 	maxWords = 1000
-	maxDepth = 16
+	// maxDepth and maxSeparatorBytes bound the work for one key.
+	maxDepth, maxSeparatorBytes = 16, 2
 	// maxNodes bounds the memory of all trees together.
 	maxNodes = 50_000
 )
@@ -78,7 +79,8 @@ func (f *forest) add(db database, pattern string, key usage) bool {
 	for rest := pattern; rest != ""; {
 		word, separator := rest, ""
 		if end := strings.IndexAny(rest, separators); end >= 0 && len(path) < maxDepth {
-			word, separator = rest[:end], rest[end:len(rest)-len(strings.TrimLeft(rest[end:], separators))]
+			word, separator = rest[:end], rest[end:min(end+maxSeparatorBytes, len(rest))]
+			separator = strings.TrimSuffix(separator, strings.TrimLeft(separator, separators))
 		}
 		next := f.child(path[len(path)-1], word, separator)
 		if next == nil {

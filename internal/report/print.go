@@ -31,8 +31,9 @@ func (r Report) Print(screen *terminal.Screen) {
 	for _, note := range r.remarks() {
 		screen.Say(terminal.Plain, note)
 	}
-	survey.PrintProblems(screen, r.Problems)
-	if r.Guard != nil {
+	if r.Guard == nil {
+		survey.PrintProblems(screen, r.Problems)
+	} else {
 		r.printVerdict(screen)
 	}
 }

@@ -166,8 +166,8 @@ func (d *Digest) judge(limit int64) *Verdict {
 		v.Calls = d.listed
 		v.Reasons = append(v.Reasons, fmt.Sprintf("%s, above the limit of %d", terminal.Count(r.Calls, "call", "calls"), limit))
 	}
-	if len(r.Problems) > 0 {
-		v.Reasons = append(v.Reasons, "the count cannot be trusted after an error")
+	for _, problem := range r.Problems {
+		v.Reasons = append(v.Reasons, problem.String())
 	}
 	if d.ranCommand {
 		v.Reasons = append(v.Reasons, d.doubts...)
