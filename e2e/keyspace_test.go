@@ -64,7 +64,7 @@ func TestKeyspaceCountsEveryDatabaseWithItsDocumentedGrants(t *testing.T) {
 	runTool(t, 0, with(given, settings{"REDIS_KEY_PATTERNS": "user:*"}), append(fastScan, "--match", "user:le:*")...).
 		hasRows("user:* 1", "by_count", "pattern", "keys")
 
-	runTool(t, 0, given, "keyspace", "--sample", "300").says("~5,002 keys", "estimates from a sample of 301 keys")
+	runTool(t, 0, given, "keyspace", "--sample", "300").says("~5,002 keys", "estimates from a sample of 301 keys").hides("user:le")
 	// The estimate's standard deviation is about 70.
 	if sample := runTool(t, 0, given, append(fastScan, "--sample", "1000", "--match", "session:*")...).json(); sample.field("estimated") != true ||
 		sample.number("keys") < 2500 || sample.number("keys") > 3500 || sample.number("measured_keys") > 1000 {

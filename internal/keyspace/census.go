@@ -45,6 +45,7 @@ type Census struct {
 	forest  forest
 	// fixed holds what is never folded: the user's own patterns, and otherPatterns.
 	fixed     map[database]map[string]usage
+	total     usage
 	typeNames []string
 	// looked and planned count keys, matching or not.
 	looked, planned int64
@@ -160,13 +161,13 @@ func (c *Census) count(db database, declared []string, keys []key, weight float6
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.looked += looked
-	c.result.Measured += int64(len(keys))
 	c.result.Estimated = c.result.Estimated || weight != 1
 	for _, k := range keys {
-		u := usage{keys: weight, bytes: weight * float64(k.bytes), largest: k.bytes, types: c.typeBit(k.kind)}
+		u := usage{keys: weight, measured: 1, bytes: weight * float64(k.bytes), largest: k.bytes, types: c.typeBit(k.kind)}
 		if !k.expires {
 			u.withoutExpiry = weight
 		}
+		c.total.add(u)
 		if !slices.Contains(declared, k.name) {
 			if c.forest.add(db, k.name, u) {
 				continue

@@ -57,10 +57,7 @@ func (c *Census) finish(problems []survey.Problem) Result {
 	r := c.result
 	r.OK, r.Patterns = len(problems) == 0, len(patterns)
 	r.Servers, r.Notes, r.Problems = append([]Server{}, r.Servers...), append([]string{}, r.Notes...), append([]survey.Problem{}, problems...)
-	for _, p := range patterns {
-		r.Keys += p.Keys
-		r.Bytes += p.Bytes
-	}
+	r.Measured, r.Keys, r.Bytes = int64(c.total.measured), int64(math.Round(c.total.keys)), int64(math.Round(c.total.bytes))
 	slices.SortFunc(patterns, func(a, b Pattern) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.Pattern, b.Pattern), cmp.Compare(a.Instance, b.Instance))
 	})

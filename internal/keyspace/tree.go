@@ -22,13 +22,16 @@ const (
 // usage describes a set of keys. Its numbers are fractions only where they are estimated.
 type usage struct {
 	keys, bytes, withoutExpiry float64
-	largest                    int64
+	// measured is how many keys were really seen.
+	measured float64
+	largest  int64
 	// types has a bit for each index into Census.typeNames.
 	types uint64
 }
 
 func (u *usage) add(other usage) {
 	u.keys += other.keys
+	u.measured += other.measured
 	u.bytes += other.bytes
 	u.withoutExpiry += other.withoutExpiry
 	u.largest = max(u.largest, other.largest)
@@ -163,7 +166,7 @@ func (n *node) fold(isRoot bool) {
 	for _, p := range n.positions {
 		// A key's first word is its namespace, however few keys share it.
 		isNamespace := isRoot && p.separator != ""
-		if len(p.words) > manyWords || len(p.words) > manyRareWords && !isNamespace && p.median().keys < commonKeys {
+		if len(p.words) > manyWords || !isNamespace && p.distinct() > manyRareWords && p.median().measured < commonKeys {
 			p.fold()
 		}
 		for _, child := range p.words {
@@ -181,19 +184,34 @@ func (p *position) fold() {
 	median := p.median()
 	p.keepOnly(func(word string) bool {
 		all := p.words[word].all
-		return all.keys >= commonKeys &&
+		return all.measured >= commonKeys &&
 			(all.keys >= max(4*median.keys, total.keys/100) || all.bytes >= max(4*median.bytes, total.bytes/100))
 	})
 }
 
-func (p *position) median() usage {
-	var keys, bytes []float64
+// distinct estimates the number of words. In a sample, several that were each seen once stand for many more.
+func (p *position) distinct() float64 {
+	words := 0.0
 	for _, n := range p.words {
-		keys, bytes = append(keys, n.all.keys), append(bytes, n.all.bytes)
+		if n.all.measured == 1 && len(p.words) > 2 {
+			words += n.all.keys
+		} else {
+			words++
+		}
 	}
-	slices.Sort(keys)
-	slices.Sort(bytes)
-	return usage{keys: keys[len(keys)/2], bytes: bytes[len(bytes)/2]}
+	return words
+}
+
+func (p *position) median() usage {
+	var keys, measured, bytes []float64
+	for _, n := range p.words {
+		keys, measured, bytes = append(keys, n.all.keys), append(measured, n.all.measured), append(bytes, n.all.bytes)
+	}
+	middle := func(values []float64) float64 {
+		slices.Sort(values)
+		return values[len(values)/2]
+	}
+	return usage{keys: middle(keys), measured: middle(measured), bytes: middle(bytes)}
 }
 
 func (p *position) keepOnly(keep func(word string) bool) {

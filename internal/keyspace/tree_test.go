@@ -83,6 +83,14 @@ func TestWhatLooksLikeASchemaIsNotFolded(t *testing.T) {
 	}
 }
 
+func TestAFewNamesInASampleStandForMany(t *testing.T) {
+	census := New(Options{})
+	census.count(database{}, nil, []key{{name: "user:ann"}, {name: "user:bob"}, {name: "user:eve"}}, 1000.0/3, 0)
+	if r := census.finish(nil); !r.Estimated || r.Keys != 1000 || r.Patterns != 1 || r.ByCount[0].Pattern != "user:*" {
+		t.Errorf("%+v", r)
+	}
+}
+
 func TestEveryKeyIsCountedOnceUnderAPatternThatMatchesIt(t *testing.T) {
 	for seed := range uint64(3) {
 		random := rand.New(rand.NewPCG(seed, 0))
