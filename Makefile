@@ -25,6 +25,12 @@ lint: ## go vet and golangci-lint
 	go vet ./...
 	"$$(scripts/tool golangci-lint)" run ./...
 
+image-test: ## Build the image and ship from it, and try an archive and a fresh clone; needs root
+	go test -race -tags servers,image -count 1 -timeout 30m -run 'TestImage|TestDist' ./e2e
+
+keyspace-test: ## keyspace on a million keys
+	go test -tags servers,long -count 1 -timeout 30m -v -run TestKeyspaceOnAMillionKeys ./e2e
+
 simulate: ## 100,000 fault schedules, and then faults planted in the code, which the checker must find
 	go test -count 1 -timeout 0 -v ./internal/simulation -schedules 100000
 	go test -count 1 -timeout 0 -v -tags long -run TheCheckerBites ./internal/simulation

@@ -27,6 +27,8 @@ type Options struct {
 	// OnGap hears of each queue_full and state_lost gap, which the queue makes itself.
 	// It must not call the queue.
 	OnGap func(Lane, record.Gap)
+	// OnWrite hears whether each write succeeded, also those that no caller waits for. It must not call the queue.
+	OnWrite func(error)
 	// BeforeWrite, if set, can fail a transaction as a full disk would.
 	BeforeWrite func() error
 }

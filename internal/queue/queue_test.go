@@ -29,7 +29,7 @@ var cache = Lane{"cache", "index-cache"}
 func options(dir string, maxBytes int64) Options {
 	return Options{
 		Dir: dir, MaxBytes: maxBytes, Volatile: true, Log: slog.New(slog.DiscardHandler),
-		CurrentLanes: func() []Lane { return []Lane{cache} }, OnGap: func(Lane, record.Gap) {},
+		CurrentLanes: func() []Lane { return []Lane{cache} }, OnGap: func(Lane, record.Gap) {}, OnWrite: func(error) {},
 	}
 }
 
@@ -77,7 +77,7 @@ func drain(t *testing.T, q *Queue, lane Lane) (ids []string, gaps []record.Gap) 
 			ids = append(ids, r.ID)
 		}
 		gaps = append(gaps, load.Gaps...)
-		_ = q.Settle(load, all(sink.Delivered, load))
+		q.Settle(load, all(sink.Delivered, load))
 	}
 }
 
@@ -86,7 +86,7 @@ func TestOnlyWhatMustBeRetriedIsSentAgain(t *testing.T) {
 	must(t, q.Commit(batch(cache, 10, 5)))
 	load, err := q.Take(cache, 1<<20)
 	must(t, err)
-	must(t, q.Settle(load, []sink.Result{{Outcome: sink.Delivered}, {Outcome: sink.Retry}, {Outcome: sink.Rejected}, {Outcome: sink.Rejected}, {Outcome: sink.Retry}}))
+	q.Settle(load, []sink.Result{{Outcome: sink.Delivered}, {Outcome: sink.Retry}, {Outcome: sink.Rejected}, {Outcome: sink.Rejected}, {Outcome: sink.Retry}})
 
 	ids, gaps := drain(t, q, cache)
 	if !slices.Equal(ids, []string{"11", "14"}) || len(gaps) != 1 {

@@ -21,12 +21,12 @@ type settlement struct {
 
 // Settle takes a result for each of the load's gaps and then each of its records. What was delivered
 // leaves the queue, a rejected record becomes a gap, a rejected gap is dropped, and the rest stays.
-// After an error the results still stand, and are saved once they can be.
-func (q *Queue) Settle(load *Load, results []sink.Result) error {
+// Results that cannot be saved still stand, and are saved once they can be.
+func (q *Queue) Settle(load *Load, results []sink.Result) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if load.file != q.db {
-		return nil
+		return
 	}
 	if !slices.ContainsFunc(results, func(r sink.Result) bool { return r.Outcome != sink.Retry }) {
 		delete(q.taken, load.lane)
@@ -35,7 +35,7 @@ func (q *Queue) Settle(load *Load, results []sink.Result) error {
 				q.taken[load.lane] = s.through
 			}
 		}
-		return nil
+		return
 	}
 	s := settlement{lane: load.lane, through: q.taken[load.lane], batches: load.batches}
 	for i, key := range load.gapKeys {
@@ -48,7 +48,7 @@ func (q *Queue) Settle(load *Load, results []sink.Result) error {
 		s.outcomes[i] = result.Outcome
 	}
 	q.unsaved = append(q.unsaved, s)
-	return q.saveSettlements()
+	_ = q.saveSettlements()
 }
 
 func (q *Queue) saveSettlements() error {

@@ -61,7 +61,12 @@ func (q *Queue) read(work func(*bbolt.Tx) error) error {
 }
 
 func (q *Queue) write(work func(*transaction) error) error {
-	return q.use(func() error { return q.writeTo(q.db, work) })
+	err := q.use(func() error { return q.writeTo(q.db, work) })
+	// Damage is no trouble with writing, once the file has been replaced.
+	if replaced := errors.Is(err, errDamaged) && q.db != nil; !replaced {
+		q.options.OnWrite(err)
+	}
+	return err
 }
 
 func (q *Queue) writeTo(db *bbolt.DB, work func(*transaction) error) error {

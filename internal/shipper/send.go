@@ -154,9 +154,7 @@ func (s *Shipper) send(ctx context.Context, lane queue.Lane, loadBytes int) (set
 		}
 	}
 	s.metrics.Sent(lane.Instance, delivered, retried, rejected)
-	if failure := s.queue.Settle(load, results); failure != nil {
-		_ = s.wrote(failure)
-	}
+	s.queue.Settle(load, results)
 	return delivered + rejected, err
 }
 

@@ -61,7 +61,7 @@ func Open(options Options) (*Shipper, error) {
 	s.senders = newSenders(s)
 
 	queueOptions := options.Queue
-	queueOptions.Log = s.log
+	queueOptions.Log, queueOptions.OnWrite = s.log, s.wrote
 	queueOptions.CurrentLanes = func() (lanes []queue.Lane) {
 		for _, instance := range options.Instances {
 			lanes = append(lanes, laneAt(instance, time.Now()))
@@ -119,7 +119,7 @@ func (s *Shipper) Close(drain time.Duration) error {
 
 // commit stores a change and has it sent.
 func (s *Shipper) commit(change queue.Change) error {
-	if err := s.wrote(s.queue.Commit(change)); err != nil {
+	if err := s.queue.Commit(change); err != nil {
 		return err
 	}
 	for _, batch := range change.Batches {
@@ -133,7 +133,7 @@ func (s *Shipper) commit(change queue.Change) error {
 }
 
 // wrote tells the operator when writes to the state directory begin or cease to fail.
-func (s *Shipper) wrote(err error) error {
+func (s *Shipper) wrote(err error) {
 	s.metrics.StateWritable(err == nil)
 	if s.disk.changed(err) {
 		if err != nil {
@@ -142,7 +142,6 @@ func (s *Shipper) wrote(err error) error {
 			s.log.Info("the state directory can be written again")
 		}
 	}
-	return err
 }
 
 // gapAdvice is what to do about the gaps that are worth a line in the log.
