@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -34,13 +33,11 @@ func startRedisPair(t *testing.T, prefix string) redisPair {
 }
 
 func (p redisPair) settings(more settings) settings {
-	all := settings{
+	return with(settings{
 		"INSTANCES":       "cache,queues",
 		"REDIS_CACHE_URL": p.cache.Address, "REDIS_CACHE_INDEX": p.prefix + "-cache",
 		"REDIS_QUEUES_URL": p.queues.Address, "REDIS_QUEUES_INDEX": p.prefix + "-queues",
-	}
-	maps.Copy(all, more)
-	return all
+	}, more)
 }
 
 // ship adds entries while d runs, and expects each once. Under fetches what went to one instance's index.
@@ -128,9 +125,7 @@ func TestRotatedSinkFilesNeedNoRestart(t *testing.T) {
 	})
 	dir := t.TempDir()
 	write := func(name string, content []byte) string {
-		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		rotate(t, filepath.Join(dir, name), content)
 		return filepath.Join(dir, name)
 	}
 	redis, index := testserver.StartRedis(t), search.UniqueName(t)
@@ -150,21 +145,28 @@ func TestRotatedSinkFilesNeedNoRestart(t *testing.T) {
 	}
 }
 
-func TestBlockedStdoutNeitherHoldsUpShutdownNorTearsLines(t *testing.T) {
-	t.Parallel()
-	redis := testserver.StartRedis(t, "--slowlog-max-len", "1000")
-	redis.Burst(1000)
+// printToPipe starts the daemon with a pipe for its stdout, and returns the other end.
+func printToPipe(t *testing.T, given settings) (*daemon, *os.File) {
+	t.Helper()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = reader.Close() }()
-	given := settings{"REDIS_URL": redis.Address, "STATE_DIR": t.TempDir(), "LISTEN": fmt.Sprint("127.0.0.1:", testserver.FreePort(t))}
-	blocked := &daemon{t: t, listen: given["LISTEN"]}
-	cmd := command(given)
+	t.Cleanup(func() { _ = reader.Close() })
+	d := &daemon{t: t, listen: fmt.Sprint("127.0.0.1:", testserver.FreePort(t))}
+	cmd := command(with(given, settings{"LISTEN": d.listen}))
 	cmd.Stdout = writer
-	blocked.Process = testserver.Start(t, cmd)
+	d.Process = testserver.Start(t, cmd)
 	_ = writer.Close()
+	return d, reader
+}
+
+func TestBlockedStdoutNeitherHoldsUpShutdownNorTearsLines(t *testing.T) {
+	t.Parallel()
+	redis := testserver.StartRedis(t, "--slowlog-max-len", "1000")
+	redis.Burst(1000)
+	given := settings{"REDIS_URL": redis.Address, "STATE_DIR": t.TempDir()}
+	blocked, reader := printToPipe(t, given)
 	awaitEntriesRead(blocked, 1000)
 	blocked.stop()
 	if _, err := io.Copy(&blocked.stdout, reader); err != nil || !strings.HasSuffix(blocked.stdout.String(), "\n") {
@@ -176,4 +178,15 @@ func TestBlockedStdoutNeitherHoldsUpShutdownNorTearsLines(t *testing.T) {
 	if got.delivered != 1000 {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestClosedStdoutEndsTheDaemonAndLosesNothing(t *testing.T) {
+	t.Parallel()
+	redis := testserver.StartRedis(t)
+	given := settings{"REDIS_URL": redis.Address, "STATE_DIR": t.TempDir()}
+	closed, reader := printToPipe(t, given)
+	_ = reader.Close()
+	redis.Burst(10)
+	closed.Wait(t)
+	awaitExactlyOnce(t, redis, startDaemon(t, given).records)
 }

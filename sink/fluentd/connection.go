@@ -47,7 +47,9 @@ func connect(ctx context.Context, options Options) (*connection, error) {
 		dial = (&tls.Dialer{Config: config}).DialContext
 	}
 	conn, err := dial(ctx, options.Network, options.Address)
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("no connection in time; check the network, and that the URL and the server agree on TLS: %w", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("connecting: %w", err)
 	}
 	c := &connection{conn: conn, budget: io.LimitedReader{R: conn}, reusable: true}
@@ -77,6 +79,8 @@ func (c *connection) forward(chunk *chunk) error {
 	// A server that hangs up on us may have said why first.
 	reply, err := c.read()
 	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.conn.LocalAddr().Network() == "unix":
+		return fmt.Errorf("no acknowledgement in time; Fluentd's unix input sends none, so use its forward input over TCP: %w", err)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("no acknowledgement in time; check the server's load, buffer and chunk size limit: %w", err)
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
