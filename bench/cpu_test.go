@@ -18,59 +18,82 @@ import (
 	"slowlog-shipper/internal/testserver"
 )
 
-// floorVariable makes this binary the bare loop, so that the loop has a process and a heap to itself.
-const floorVariable = "BENCH_FLOOR_ADDRESS"
+// floorVariable makes this binary a bare loop, so that the loop has a process and a heap to itself.
+const floorVariable = "BENCH_FLOOR"
 
-// runFloor prints the nanoseconds of CPU that go-redis needs to fetch an entry and throw it away.
-func runFloor(address string) {
-	client := redis.NewClient(&redis.Options{Addr: address})
+const cpuRate, cpuRound = 10000, 5 * time.Second
+
+// runFloor fetches each entry of a round once, as often as the daemon polls at that rate, and throws it away.
+// It prints the nanoseconds of CPU that an entry took. The floor is go-redis's Do, the only call that
+// reads every server's entries; its typed SlowLogGet is cheaper, and is measured beside it.
+func runFloor(callAndAddress string) {
+	const pause = 50 * time.Millisecond
+	call, address, _ := strings.Cut(callAndAddress, " ")
+	client, count := redis.NewClient(&redis.Options{Addr: address}), int64(cpuRate*pause.Seconds())
+	fetch := func() (int, error) {
+		if call == "SlowLogGet" {
+			entries, err := client.SlowLogGet(context.Background(), count).Result()
+			return len(entries), err
+		}
+		entries, err := client.Do(context.Background(), "slowlog", "get", count).Slice()
+		return len(entries), err
+	}
 	cpu := func() int64 {
 		var usage syscall.Rusage
 		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
 		return usage.Utime.Nano() + usage.Stime.Nano()
 	}
-	before, fetched := cpu(), 0
-	for range 400 {
-		entries, err := client.SlowLogGet(context.Background(), 500).Result()
+	before, total := cpu(), 0
+	for range cpuRound / pause {
+		time.Sleep(pause)
+		fetched, err := fetch()
 		if err != nil {
 			panic(err)
 		}
-		fetched += len(entries)
+		total += fetched
 	}
-	fmt.Println((cpu() - before) / int64(fetched))
+	fmt.Println((cpu() - before) / int64(total))
 }
 
-func floor(b *testing.B, server *testserver.Redis) time.Duration {
+// startFloor runs a bare loop for one round, and gives a function that waits for its result.
+func startFloor(b *testing.B, call string, server *testserver.Redis) func() float64 {
+	var output testserver.Output
 	cmd := exec.Command(os.Args[0])
-	cmd.Env = []string{floorVariable + "=" + server.Address}
-	output, err := cmd.Output()
-	must(b, err)
-	nanoseconds, err := strconv.Atoi(strings.TrimSpace(string(output)))
-	must(b, err)
-	return time.Duration(nanoseconds)
+	cmd.Env, cmd.Stdout = []string{floorVariable + "=" + call + " " + server.Address}, &output
+	process := testserver.Start(b, cmd)
+	return func() float64 {
+		process.Wait(b)
+		nanoseconds, err := strconv.ParseFloat(strings.TrimSpace(output.String()), 64)
+		must(b, err)
+		return nanoseconds
+	}
 }
 
-// measureCPU ships 10,000 entries a second, and gives the median of three rounds, each with a floor of its own.
+// measureCPU reports the median of five rounds. In each, the daemon and the floor read the same server at the same time.
 func measureCPU(b *testing.B, name string, target float64, stdout *tally, given settings, arrived func() *tally) {
 	server := serverWithRing(b, 100000)
-	given["REDIS_URL"] = server.Address
+	// A round begins with up to a second of entries at once.
+	given["REDIS_URL"], given["REDIS_MAX_FETCH"] = server.Address, "20000"
 	d := startDaemon(b, stdout, given)
 	d.await("server_up", 1)
-	var costs, floors, ratios []float64
-	for range 3 {
+	var costs, floors, ratios, typedRatios []float64
+	for range 5 {
 		cpu, logged := d.cpu(), server.Logged()
-		must(b, load(server, 10000, lasting(5*time.Second)))
+		floor, typed := startFloor(b, "Do", server), startFloor(b, "SlowLogGet", server)
+		must(b, load(server, cpuRate, lasting(cpuRound)))
 		d.await("records_delivered_total", server.Logged())
 		cost := float64(d.cpu()-cpu) / float64(server.Logged()-logged)
-		bare := float64(floor(b, server))
+		bare := floor()
 		costs, floors, ratios = append(costs, cost), append(floors, bare), append(ratios, cost/bare)
+		typedRatios = append(typedRatios, cost/typed())
 	}
 	if atFirst, later := arrived().verify(b, server); atFirst+later > 0 {
 		b.Fatal("entries were missed")
 	}
 	ratio := quantile(ratios, 0.5)
 	report("CPU an entry, to "+name, fmt.Sprintf("at most %g× the floor", target), ratio <= target,
-		"%.1f× (%.1f µs against %.1f µs)", ratio, quantile(costs, 0.5)/1000, quantile(floors, 0.5)/1000)
+		"%.1f× (%.1f µs against %.1f µs); %.1f× the typed call",
+		ratio, quantile(costs, 0.5)/1000, quantile(floors, 0.5)/1000, quantile(typedRatios, 0.5))
 }
 
 func BenchmarkCPUToStdout(b *testing.B) {

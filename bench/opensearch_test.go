@@ -36,6 +36,7 @@ func BenchmarkOpenSearchThroughput(b *testing.B) {
 		// The records wait in the queue first, so that nothing but sending is timed.
 		server.Do("SLOWLOG", "RESET")
 		given := settings{"REDIS_URL": server.Address, "REDIS_INDEX": newIndex(), "STATE_DIR": b.TempDir(), "ELASTICSEARCH_URL": nowhere}
+		given["REDIS_INTERVAL"] = "100ms"
 		d := startDaemon(b, nil, given)
 		d.await("server_up", 1)
 		server.Burst(1)

@@ -32,9 +32,6 @@ func BenchmarkFullQueue(b *testing.B) {
 	given := settings{"REDIS_URL": server.Address, "STATE_DIR": dir}
 	d := startDaemon(b, nil, settings{"REDIS_URL": server.Address, "STATE_DIR": dir, "FLUENTD_URL": fmt.Sprint("127.0.0.1:", testserver.FreePort(b))})
 	d.await("server_up", 1)
-	// One entry first, so that the storm finds the daemon awake.
-	server.Burst(1)
-	d.await("entries_read_total", 1)
 	var heap float64
 	var sampled time.Duration
 	must(b, load(server, 40000, func(elapsed time.Duration) bool {

@@ -13,8 +13,8 @@ import (
 var rows []string
 
 func TestMain(m *testing.M) {
-	if address := os.Getenv(floorVariable); address != "" {
-		runFloor(address)
+	if floor := os.Getenv(floorVariable); floor != "" {
+		runFloor(floor)
 		return
 	}
 	m.Run()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"sync"
 )
 
 // Limits on one reply. go-redis allocates whatever size a reply announces, so it never sees a larger one.
@@ -34,19 +35,26 @@ var (
 type guard struct {
 	net.Conn
 	in *bufio.Reader
-	// reply[passed:] is checked and not yet read.
+	// reply[passed:] is checked and not yet read. It lies in buffer, which an idle connection does not hold.
 	reply  []byte
+	buffer *[]byte
 	passed int
 	values int
 	// refusal is the last reply if that was an error, which may say why the server then hangs up.
 	refusal ServerError
 }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func newGuard(conn net.Conn) *guard { return &guard{Conn: conn, in: bufio.NewReaderSize(conn, 4096)} }
 
 func (g *guard) Read(p []byte) (int, error) {
 	if g.passed == len(g.reply) {
-		g.reply, g.passed, g.values = g.reply[:0], 0, 0
+		if _, err := g.in.Peek(1); err != nil {
+			return 0, g.withRefusal(err)
+		}
+		g.buffer = buffers.Get().(*[]byte)
+		g.reply, g.values = (*g.buffer)[:0], 0
 		if err := g.value(0); err != nil {
 			g.reply = nil
 			return 0, g.withRefusal(err)
@@ -58,8 +66,10 @@ func (g *guard) Read(p []byte) (int, error) {
 	}
 	n := copy(p, g.reply[g.passed:])
 	g.passed += n
-	if g.passed == len(g.reply) && cap(g.reply) > 4096 {
-		g.reply, g.passed = nil, 0
+	if g.passed == len(g.reply) {
+		*g.buffer = g.reply
+		buffers.Put(g.buffer)
+		g.reply, g.buffer, g.passed = nil, nil, 0
 	}
 	return n, nil
 }

@@ -30,9 +30,12 @@ type Poller struct {
 	conn     Conn
 	log      Log
 	maxFetch int
-	// fetch is how many entries the next poll asks for first.
-	fetch int
-	pace  pace
+	// found is how many entries the last poll found new, and foundIn the time in which they came.
+	found   int
+	foundIn time.Duration
+	// affordable is how many entries of the size last seen fit in one fetch.
+	affordable int
+	pace       pace
 	// infoDeniedAt is when INFO was last denied.
 	infoDeniedAt time.Time
 }
@@ -52,7 +55,7 @@ type Reading struct {
 // New makes a Poller that asks for at most maxFetch entries at once.
 func New(conn Conn, log Log, maxFetch int) *Poller {
 	return &Poller{
-		conn: conn, log: log, maxFetch: max(maxFetch, 1), fetch: idleFetch,
+		conn: conn, log: log, maxFetch: max(maxFetch, 1), affordable: idleFetch,
 		pace: pace{ring: defaultRing, pause: never},
 	}
 }
@@ -63,7 +66,7 @@ func (p *Poller) Read(ctx context.Context, cursorFor func(runID string) dedupe.C
 	started := time.Now()
 	page, cursor, err := p.fetchUntilOverlap(ctx, cursorFor)
 	if err != nil {
-		p.fetch = idleFetch
+		p.found = 0
 		return Reading{}, err
 	}
 	p.addHints(ctx, cursor, &page.Reply)
@@ -82,7 +85,7 @@ func (p *Poller) Read(ctx context.Context, cursorFor func(runID string) dedupe.C
 	reading.Entries = withoutOwn(reading.Entries)
 	reading.Own = readable - len(reading.Entries)
 
-	p.fetch = min(withSlack(int64(len(step.New))), page.affordable())
+	p.found, p.foundIn, p.affordable = len(step.New), started.Sub(p.pace.lastPoll), page.affordable()
 	p.pace.observe(p.sample(started, len(page.entries), reading))
 	return reading, nil
 }
@@ -94,7 +97,7 @@ func (p *Poller) Pause(interval time.Duration) time.Duration { return min(p.pace
 // alone, because the log moves between two of them.
 func (p *Poller) fetchUntilOverlap(ctx context.Context, cursorFor func(string) dedupe.Cursor) (page, dedupe.Cursor, error) {
 	limit := p.maxFetch
-	for count := min(p.fetch, limit); ; {
+	for count := min(withSlack(p.expected()), p.affordable, limit); ; {
 		page, err := p.fetchPage(ctx, count)
 		if errors.Is(err, errReplyTooLarge) && count > 1 {
 			count = max(count/4, 1)
@@ -115,8 +118,13 @@ func (p *Poller) fetchUntilOverlap(ctx context.Context, cursorFor func(string) d
 	}
 }
 
+// expected is how many entries have come since the last poll, if the rate has held.
+func (p *Poller) expected() int64 {
+	return int64(float64(p.found) * min(time.Since(p.pace.lastPoll).Seconds()/max(p.foundIn.Seconds(), 1e-3), 2))
+}
+
 // withSlack allows for what arrives while we ask.
-func withSlack(count int64) int { return int(min(count+count/4, 1<<30)) + idleFetch }
+func withSlack(count int64) int { return int(min(count+count/8, 1<<30)) + idleFetch }
 
 func (r *Reading) addUnreadable(id int64) {
 	if last := len(r.Gaps) - 1; last >= 0 && r.Gaps[last].Cause == dedupe.Unreadable && r.Gaps[last].LastID == id-1 {

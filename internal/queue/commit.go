@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"iter"
+
 	"slowlog-shipper/internal/record"
 	"slowlog-shipper/sink"
 )
@@ -17,9 +19,8 @@ type Change struct {
 type Batch struct {
 	Lane   Lane
 	Origin record.Origin
-	// EntryIDs has the ID of each record's entry, for the gap that may replace it.
-	EntryIDs []int64
-	Records  []sink.Record
+	// Records come with their entries' IDs, for the gap that may replace them. Each is copied as it comes.
+	Records iter.Seq2[int64, sink.Record]
 }
 
 // LaneGap is a gap and where it goes.
@@ -73,16 +74,20 @@ func (q *Queue) Commit(change Change) error {
 // they are sent and evicted, and a coarse one would leave much of a small file in holes.
 func (q *Queue) pieceBytes() int { return int(min(128<<10, q.options.MaxBytes/64)) }
 
-func encodeInPieces(batch Batch, pieceBytes int) []encodedBatch {
-	var pieces []encodedBatch
-	start, size := 0, 0
-	for i, r := range batch.Records {
-		if size += len(r.Body); size >= pieceBytes || i == len(batch.Records)-1 {
-			payload := encodeBatch(batch.Origin, batch.EntryIDs[start:i+1], batch.Records[start:i+1])
-			pieces = append(pieces, encodedBatch{batch.Lane, payload, i + 1 - start})
-			start, size = i+1, 0
+func encodeInPieces(batch Batch, pieceBytes int) (pieces []encodedBatch) {
+	w := newBatchWriter(batch.Origin)
+	defer w.release()
+	flush := func() {
+		if records := int(w.span.Count); records > 0 {
+			pieces = append(pieces, encodedBatch{batch.Lane, w.flush(), records})
 		}
 	}
+	for entryID, r := range batch.Records {
+		if w.add(entryID, r); len(w.block) >= pieceBytes {
+			flush()
+		}
+	}
+	flush()
 	return pieces
 }
 

@@ -21,6 +21,8 @@ type Load struct {
 	before  watermark
 	gapKeys [][]byte
 	batches []loadedBatch
+	// buffers hold the records' bodies.
+	buffers []*[]byte
 }
 
 type loadedBatch struct {
@@ -45,7 +47,7 @@ func (q *Queue) Take(lane Lane, maxBytes int) (*Load, error) {
 		if err != nil || bucket.Bucket == nil {
 			return err
 		}
-		load = &Load{lane: lane, file: q.db, before: q.taken[lane]}
+		load = &Load{lane: lane, file: q.db, before: q.taken[lane], Records: make([]sink.Record, 0, min(bucket.records, 2048))}
 		if err := load.takeGaps(bucket); err != nil {
 			return err
 		}
@@ -56,7 +58,9 @@ func (q *Queue) Take(lane Lane, maxBytes int) (*Load, error) {
 				return err
 			}
 			count := len(load.Records)
-			err = decodeRecords(payload, func(_ int64, r sink.Record) {
+			buffer := buffers.Get().(*[]byte)
+			load.buffers = append(load.buffers, buffer)
+			err = decodeRecords(payload, buffer, func(_ int64, r sink.Record) {
 				load.Records = append(load.Records, r)
 				size += len(r.Body)
 			})

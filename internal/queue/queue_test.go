@@ -51,9 +51,10 @@ func must(t *testing.T, err error) {
 // batch has count records that do not compress, each named by its entry's ID.
 func batch(lane Lane, first int64, count int) Change {
 	b := Batch{Lane: lane, Origin: record.Origin{Instance: lane.Instance, RunID: "run"}}
-	for id := first; id < first+int64(count); id++ {
-		b.EntryIDs = append(b.EntryIDs, id)
-		b.Records = append(b.Records, sink.Record{ID: fmt.Sprint(id), Time: time.Unix(id, 0), Body: []byte(rand.Text() + rand.Text() + rand.Text())})
+	b.Records = func(yield func(int64, sink.Record) bool) {
+		for id := first; id < first+int64(count); id++ {
+			yield(id, sink.Record{ID: fmt.Sprint(id), Time: time.Unix(id, 0), Body: []byte(rand.Text() + rand.Text() + rand.Text())})
+		}
 	}
 	return Change{Batches: []Batch{b}, Cursors: map[string][]byte{lane.Instance: fmt.Append(nil, first+int64(count))}}
 }

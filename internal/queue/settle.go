@@ -21,8 +21,12 @@ type settlement struct {
 
 // Settle takes a result for each of the load's gaps and then each of its records. What was delivered
 // leaves the queue, a rejected record becomes a gap, a rejected gap is dropped, and the rest stays.
-// Results that cannot be saved still stand, and are saved once they can be.
+// Results that cannot be saved still stand, and are saved once they can be. The records' bodies end here.
 func (q *Queue) Settle(load *Load, results []sink.Result) {
+	for _, buffer := range load.buffers {
+		buffers.Put(buffer)
+	}
+	load.buffers = nil
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if load.file != q.db {
@@ -113,12 +117,13 @@ func (t *transaction) settleBatch(lane Lane, bucket *laneBucket, batch loadedBat
 	if err != nil {
 		return err
 	}
-	var again Batch
+	again := newBatchWriter(span.Origin)
+	defer again.release()
 	var rejected []record.Gap
-	err = decodeRecords(payload, func(entryID int64, r sink.Record) {
+	err = decodeRecords(payload, new([]byte), func(entryID int64, r sink.Record) {
 		switch outcomes[0] {
 		case sink.Retry:
-			again.EntryIDs, again.Records = append(again.EntryIDs, entryID), append(again.Records, r)
+			again.add(entryID, r)
 		case sink.Rejected:
 			gap := Span{Origin: span.Origin, Time: r.Time, Count: 1, FirstID: entryID, LastID: entryID}.gap(record.Rejected)
 			rejected = appendGap(rejected, gap)
@@ -133,8 +138,9 @@ func (t *transaction) settleBatch(lane Lane, bucket *laneBucket, batch loadedBat
 			return err
 		}
 	}
-	if len(again.Records) == 0 {
+	left := int(again.span.Count)
+	if left == 0 {
 		return nil
 	}
-	return bucket.putBatch(batch.key, queuedAt, encodeBatch(span.Origin, again.EntryIDs, again.Records), len(again.Records))
+	return bucket.putBatch(batch.key, queuedAt, again.flush(), left)
 }

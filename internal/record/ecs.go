@@ -43,13 +43,13 @@ func newECSLayout(origin Origin) *ecsLayout {
 
 func (l *ecsLayout) entry(o object, e *analyzed) object {
 	c, large := &e.command, l.origin.isLargeLog()
-	o = o.message(c).open("event").text("id", e.eventID)
+	o = o.message(c).open("event").plain("id", e.eventID)
 	if large {
 		o = o.text("action", string(l.origin.Log))
 	} else {
-		o = o.text("action", "slow-command").number("duration", nanoseconds(e.Cost))
+		o = o.plain("action", "slow-command").number("duration", nanoseconds(e.Cost))
 	}
-	o = o.text("dataset", dataset).text("created", e.created).close()
+	o = o.plain("dataset", dataset).plain("created", e.created).close()
 
 	o = append(o, l.redis...).open("slowlog").number("id", e.ID)
 	if large {

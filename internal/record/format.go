@@ -2,6 +2,7 @@
 package record
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -59,27 +60,37 @@ func (f Format) layout(origin Origin) layout {
 	return newECSLayout(origin)
 }
 
-// Entries gives one record for each entry, in the same order.
-func (f Format) Entries(origin Origin, redactor *command.Redactor, entries []poller.Entry, readAt time.Time) []sink.Record {
-	if len(entries) == 0 {
-		return nil
+// Records yields each entry's ID and its record, in order. A record's Body is overwritten by the next,
+// so that a storm's records are never all in memory.
+func (f Format) Records(origin Origin, redactor *command.Redactor, entries []poller.Entry, readAt time.Time) iter.Seq2[int64, sink.Record] {
+	return func(yield func(int64, sink.Record) bool) {
+		layout, ids, limits := f.layout(origin), newEntryIDs(origin), command.LimitsOf(origin.Version)
+		e := &analyzed{created: readAt.UTC().Format(millisecondLayout)}
+		o := make(object, 0, 1024)
+		for i, entry := range entries {
+			// No index takes a year of five digits.
+			if year := entry.Time.Year(); year < 1970 || year > 9998 {
+				entry.Time = readAt.UTC().Truncate(time.Second)
+			}
+			if !entry.Time.Equal(e.Time) {
+				e.timestamp = entry.Time.UTC().Format(time.RFC3339)
+			}
+			e.Entry, e.eventID = entry, ids.of(entries[i])
+			e.command = redactor.Analyze(entry.Args, entry.ArgCount, limits)
+			o = f.end(layout.entry(f.begin(o[:0], e.timestamp), e))
+			if !yield(entry.ID, sink.Record{ID: e.eventID, Time: entry.Time, Body: o}) {
+				return
+			}
+		}
 	}
-	layout, ids, limits := f.layout(origin), newEntryIDs(origin), command.LimitsOf(origin.Version)
-	records := make([]sink.Record, len(entries))
-	e := &analyzed{created: readAt.UTC().Format(millisecondLayout)}
-	o := make(object, 0, 1024)
-	for i, entry := range entries {
-		// No index takes a year of five digits.
-		if year := entry.Time.Year(); year < 1970 || year > 9998 {
-			entry.Time = readAt.UTC().Truncate(time.Second)
-		}
-		if !entry.Time.Equal(e.Time) {
-			e.timestamp = entry.Time.UTC().Format(time.RFC3339)
-		}
-		e.Entry, e.eventID = entry, ids.of(entries[i])
-		e.command = redactor.Analyze(entry.Args, entry.ArgCount, limits)
-		o = f.end(layout.entry(f.begin(o[:0], e.timestamp), e))
-		records[i] = sink.Record{ID: e.eventID, Time: entry.Time, Body: slices.Clone(o)}
+}
+
+// Entries gives the same records to keep.
+func (f Format) Entries(origin Origin, redactor *command.Redactor, entries []poller.Entry, readAt time.Time) []sink.Record {
+	records := make([]sink.Record, 0, len(entries))
+	for _, r := range f.Records(origin, redactor, entries, readAt) {
+		r.Body = slices.Clone(r.Body)
+		records = append(records, r)
 	}
 	return records
 }
@@ -94,7 +105,7 @@ func (f Format) Gap(gap Gap) sink.Record {
 const millisecondLayout = "2006-01-02T15:04:05.000Z07:00"
 
 func (f Format) begin(o object, timestamp string) object {
-	o = append(o, '{').text("@timestamp", timestamp)
+	o = append(o, '{').plain("@timestamp", timestamp)
 	if f.Envelope != "" {
 		o = append(o.quote(f.Envelope), ':', '{')
 	}

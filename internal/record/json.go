@@ -35,6 +35,11 @@ func (o object) text(name, value string) object {
 	return append(o.name(name).quote(value), ',')
 }
 
+// plain adds a string of our own making, which needs no escaping.
+func (o object) plain(name, value string) object {
+	return append(append(append(o.name(name), '"'), value...), '"', ',')
+}
+
 // texts adds an array of strings, unless it is empty.
 func (o object) texts(name string, values []string) object {
 	if len(values) == 0 {
@@ -75,11 +80,18 @@ func (o object) quote(s string) object {
 	return append(append(o, '"').escape(s), '"')
 }
 
+var isPlain = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != '"' && c != '\\'
+	}
+	return plain
+}()
+
 // escape writes the inside of a string. Every control character is escaped, also those
 // that JSON allows, because records are printed to terminals.
 func (o object) escape(s string) object {
 	for i := range len(s) {
-		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+		if !isPlain[s[i]] {
 			return append(o, s[:i]...).escapeRunes(command.Text(s[i:]))
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"slowlog-shipper/dedupe"
 	"slowlog-shipper/internal/command"
 	"slowlog-shipper/internal/queue"
@@ -64,15 +66,14 @@ func (w *watcher) origin(log poller.Log, identity poller.Server) record.Origin {
 // batches redacts entries into records, with a batch for each day that has an index of its own.
 func (f *follower) batches(origin record.Origin, entries []poller.Entry) []queue.Batch {
 	const secondsPerDay = 24 * 60 * 60
-	records := f.shipper.options.Format.Entries(origin, f.redactor, entries, time.Now())
-	ids := make([]int64, len(entries))
 	var batches []queue.Batch
-	start := 0
+	start, readAt := 0, time.Now()
 	for i := range entries {
-		ids[i] = entries[i].ID
 		if end := i + 1; end == len(entries) || entries[end].Time.Unix()/secondsPerDay != entries[i].Time.Unix()/secondsPerDay {
-			lane := laneAt(f.instance.Instance, entries[i].Time)
-			batches = append(batches, queue.Batch{Lane: lane, Origin: origin, EntryIDs: ids[start:end], Records: records[start:end]})
+			batches = append(batches, queue.Batch{
+				Lane: laneAt(f.instance.Instance, entries[i].Time), Origin: origin,
+				Records: f.shipper.options.Format.Records(origin, f.redactor, entries[start:end], readAt),
+			})
 			start = end
 		}
 	}
@@ -99,7 +100,14 @@ func (f *follower) count(log poller.Log, entries []poller.Entry) {
 	if log != poller.Slow {
 		return
 	}
+	histograms := map[string]prometheus.Observer{}
 	for i := range entries {
-		metrics.Durations(f.instance.Name, command.Name(entries[i].Args)).Observe(float64(entries[i].Cost) / 1e6)
+		name := command.Name(entries[i].Args)
+		histogram := histograms[name]
+		if histogram == nil {
+			histogram = metrics.Durations(f.instance.Name, name)
+			histograms[name] = histogram
+		}
+		histogram.Observe(float64(entries[i].Cost) / 1e6)
 	}
 }

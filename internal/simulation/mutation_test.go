@@ -24,7 +24,7 @@ func TestTheCheckerBites(t *testing.T) {
 		{"two addresses ship one server twice", "internal/shipper/book.go", "if b.claimed[m.key] || p.movedAt > since {", "if since == 1<<63 {"},
 		{"a checkpoint runs ahead of the sink", "internal/shipper/shared.go", "if !s.shipper.queue.DrainedTo(name, pending.mark) {", "if false {"},
 		{"sending does not resume in time", "internal/shipper/send.go", "sendTimeout  = 20 * time.Second", "sendTimeout  = 40 * time.Second"},
-		{"a record to retry is dropped", "internal/queue/settle.go", "if len(again.Records) == 0 {", "if true {"},
+		{"a record to retry is dropped", "internal/queue/settle.go", "if left == 0 {", "if true {"},
 		{"a rejected record has no gap", "internal/queue/settle.go", "rejected = appendGap(rejected, gap)", "_ = gap"},
 		{"an evicted batch has no gap", "internal/queue/evict.go", "for _, gap := range gaps {", "for _, gap := range gaps[1:] {"},
 		{"a batch is evicted while it is sent", "internal/queue/evict.go", "t.queue.taken[lane].batches", "0"},

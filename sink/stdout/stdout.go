@@ -20,6 +20,8 @@ type Sink struct {
 	out io.Writer
 	// turn is held by the goroutine that writes, which may outlive its Send.
 	turn chan struct{}
+	// text is the lines of the call whose turn it is.
+	text []byte
 	// unfinished is the rest of a line that a failed write left half written.
 	unfinished []byte
 }
@@ -54,19 +56,15 @@ func (s *Sink) print(ctx context.Context, records []sink.Record) (int, error) {
 	case <-ctx.Done():
 		return 0, blocked(ctx)
 	}
-	size := len(records)
+	s.text = s.text[:0]
 	for _, record := range records {
-		size += len(record.Body)
-	}
-	text := make([]byte, 0, size)
-	for _, record := range records {
-		text = append(append(text, record.Body...), '\n')
+		s.text = append(append(s.text, record.Body...), '\n')
 	}
 	var lines atomic.Int64
 	done := make(chan error, 1)
 	go func() {
 		defer func() { <-s.turn }()
-		done <- s.write(ctx, text, &lines)
+		done <- s.write(ctx, s.text, &lines)
 	}()
 	var err error
 	select {
