@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -32,8 +33,12 @@ func TestReportRanksAFleetAsItsSavedRecordsDo(t *testing.T) {
 	d := startDaemon(t, given)
 	awaitCount(t, 145, d.records)
 	d.stop()
-	saved := command(settings{"SINK": "not read"}, "report", "--json", "--from", "-")
-	saved.Stdin = strings.NewReader(d.stderr.String() + d.stdout.String() + d.stdout.String())
+	file := filepath.Join(t.TempDir(), "saved.jsonl")
+	if err := os.WriteFile(file, []byte(d.stdout.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	saved := command(settings{"SINK": "not read"}, "report", "--from", "-", file, "--json")
+	saved.Stdin = strings.NewReader(d.stderr.String() + strings.Join(strings.SplitAfter(d.stdout.String(), "\n")[:50], ""))
 	fields := []string{"name", "calls", "total_us", "median_us", "p95_us", "max_us", "top_client", "example"}
 	endOfTool(startCommand(t, saved), 0).hasRows(runTool(t, 0, given, "report", "--json").rows("groups", fields...), "groups", fields...)
 

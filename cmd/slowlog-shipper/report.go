@@ -33,7 +33,6 @@ type reportTool struct {
 	*tool
 	options  report.Options
 	duration time.Duration
-	files    []string
 	command  []string
 }
 
@@ -92,7 +91,7 @@ func newReportTool() *reportTool {
 		}
 		return nil
 	})
-	t.flags.Func("from", "Read JSON lines from `FILE`, or - for stdin; may be repeated", func(name string) error {
+	t.flags.Func("from", "Read JSON lines from `FILE`, or from several; - is stdin", func(name string) error {
 		t.files = append(t.files, name)
 		return nil
 	})

@@ -25,6 +25,8 @@ type tool struct {
 	help      string
 	json      bool
 	instances []string
+	// files, once there is one, also takes the arguments that are no options, as a shell's glob gives them.
+	files []string
 }
 
 func newTool(name, help string) *tool {
@@ -60,7 +62,12 @@ func (t *tool) countFlag(name, usage string, least int64, set func(int64)) {
 
 // parse reads the options. Unless proceed is true, the tool must exit with status.
 func (t *tool) parse(args []string) (status int, proceed bool) {
-	switch err := t.flags.Parse(args); {
+	err := t.flags.Parse(args)
+	for err == nil && t.files != nil && t.flags.NArg() > 0 {
+		t.files = append(t.files, t.flags.Arg(0))
+		err = t.flags.Parse(t.flags.Args()[1:])
+	}
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		t.printHelp()
 		return exitOK, false

@@ -18,7 +18,7 @@ import (
 const Grants = "~* +scan +type +pttl +memory|usage +select +readonly"
 
 const (
-	// maxScanCount holds Redis for about a hundredth of the default threshold.
+	// maxScanCount holds Redis for a fraction of a millisecond.
 	maxScanCount = 100
 	// maxKeyBytes is where poller.Client cuts a key, after which it cannot be asked about.
 	maxKeyBytes = 64 << 10

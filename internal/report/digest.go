@@ -128,15 +128,18 @@ func (d *Digest) selects(e event) bool {
 	if len(d.options.Commands) > 0 && !slices.ContainsFunc(d.options.Commands, isCommand) {
 		return false
 	}
-	matches := func(text string) bool { return strings.Contains(strings.ToLower(text), d.options.Match) }
-	if d.options.Match == "" || matches(e.text) || matches(e.fingerprint) ||
-		slices.ContainsFunc(e.keys, matches) || slices.ContainsFunc(e.unredactedKeys, matches) {
+	if d.options.Match == "" || d.matches(e.text) || d.matches(e.fingerprint) ||
+		slices.ContainsFunc(e.keys, d.matches) || slices.ContainsFunc(e.unredactedKeys, d.matches) {
 		return true
 	}
 	if e.keysCut {
 		d.undecided++
 	}
 	return false
+}
+
+func (d *Digest) matches(text string) bool {
+	return strings.Contains(strings.ToLower(text), d.options.Match)
 }
 
 func (d *Digest) count(e event) {

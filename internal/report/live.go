@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -168,13 +169,15 @@ func (d *Digest) addReading(s *server, reading poller.Reading) {
 	if s.watch != nil {
 		reading.Entries = s.watch.sift(reading.Entries)
 	}
-	events, err := s.events(reading, s.redactor)
-	if err == nil && s.watch != nil && d.options.Match != "" {
+	events, err := s.events(reading.Server, reading.Entries, s.redactor)
+	if s.watch != nil && d.options.Match != "" {
 		// Redaction must not hide a match from the guard.
-		var whole []event
-		whole, err = s.events(reading, unredacted)
-		for i := range whole {
-			events[i].unredactedKeys = whole[i].keys
+		for i := range events {
+			if slices.ContainsFunc(reading.Entries[i].Args, d.matches) {
+				if whole, _ := s.events(reading.Server, reading.Entries[i:i+1], unredacted); len(whole) == 1 {
+					events[i].unredactedKeys = whole[0].keys
+				}
+			}
 		}
 	}
 	d.mu.Lock()
@@ -197,16 +200,16 @@ func (d *Digest) addReading(s *server, reading poller.Reading) {
 var unredacted = command.NewRedactor("none", nil)
 
 // events reads back the records that the daemon would make.
-func (s *server) events(reading poller.Reading, redactor *command.Redactor) ([]event, error) {
+func (s *server) events(identity poller.Server, entries []poller.Entry, redactor *command.Redactor) ([]event, error) {
 	origin := record.Origin{
 		Instance: s.Instance.Name, Log: poller.Slow, Address: s.Address,
-		RunID: reading.Server.RunID, Version: reading.Server.Version,
+		RunID: identity.RunID, Version: identity.Version,
 	}
-	events := make([]event, len(reading.Entries))
-	for i, made := range (record.Format{}).Entries(origin, redactor, reading.Entries, time.Now()) {
+	events := make([]event, len(entries))
+	for i, made := range (record.Format{}).Entries(origin, redactor, entries, time.Now()) {
 		var err error
 		if events[i], err = parseRecord(made.Body); err != nil {
-			return events[:i], fmt.Errorf("entry %d cannot be counted: %w", reading.Entries[i].ID, err)
+			return events[:i], fmt.Errorf("entry %d cannot be counted: %w", entries[i].ID, err)
 		}
 	}
 	return events, nil

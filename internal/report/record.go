@@ -28,6 +28,7 @@ const (
 type event struct {
 	kind             kind
 	id               string
+	timestamp        string
 	time             time.Time
 	instance, server string
 
@@ -57,7 +58,10 @@ var errNoRecord = errors.New("it is JSON, but no slow-log record")
 
 // parseRecord reads a record, or a line of the daemon's JSON log.
 func parseRecord(text []byte) (event, error) {
-	e, err := parseNested(text, time.Time{}, maxEnvelopes)
+	e, err := parseNested(text, "", maxEnvelopes)
+	if err == nil && e.timestamp != "" {
+		e.time, err = parseTime(e.timestamp)
+	}
 	switch {
 	case err != nil:
 	case e.micros < 0 || e.micros > maxMicros:
@@ -68,8 +72,18 @@ func parseRecord(text []byte) (event, error) {
 	return e, err
 }
 
-func parseNested(text []byte, at time.Time, envelopes int) (event, error) {
-	ecs := ecsRecord{Timestamp: at}
+// parseTime also takes the forms in which Fluentd and databases write a time again.
+func parseTime(text string) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05 Z0700"} {
+		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New("its @timestamp is no time with a zone, such as 2026-03-01T12:00:00Z")
+}
+
+func parseNested(text []byte, timestamp string, envelopes int) (event, error) {
+	ecs := ecsRecord{Timestamp: timestamp}
 	ecsErr := json.Unmarshal(text, &ecs)
 	if ecs.Redis.Slowlog != nil || ecs.Redis.Gap != nil {
 		if ecsErr != nil {
@@ -102,7 +116,7 @@ func parseNested(text []byte, at time.Time, envelopes int) (event, error) {
 }
 
 type ecsRecord struct {
-	Timestamp time.Time `json:"@timestamp"`
+	Timestamp string `json:"@timestamp"`
 	Message   string
 	Event     struct{ ID string }
 	Client    struct{ Address, IP string }
@@ -132,7 +146,7 @@ type ecsSlowlog struct {
 }
 
 func (r *ecsRecord) event() (event, error) {
-	e := event{id: r.Event.ID, time: r.Timestamp, instance: r.Redis.Instance, server: r.Server.Address + ":" + string(r.Server.Port)}
+	e := event{id: r.Event.ID, timestamp: r.Timestamp, instance: r.Redis.Instance, server: r.Server.Address + ":" + string(r.Server.Port)}
 	entry := r.Redis.Slowlog
 	switch {
 	case entry == nil:
@@ -170,7 +184,7 @@ func gapKind(log poller.Log) kind {
 }
 
 type gitLabRecord struct {
-	Timestamp   time.Time  `json:"@timestamp"`
+	Timestamp   string     `json:"@timestamp"`
 	EventID     string     `json:"event_id"`
 	Type        string     `json:"type"`
 	Hostname    string     `json:"hostname"`
@@ -184,7 +198,7 @@ type gitLabRecord struct {
 }
 
 func (r *gitLabRecord) event() (event, error) {
-	e := event{id: r.EventID, time: r.Timestamp, instance: r.Type, server: r.Hostname}
+	e := event{id: r.EventID, timestamp: r.Timestamp, instance: r.Type, server: r.Hostname}
 	switch {
 	case r.GapReason != "":
 		e.kind, e.missed = gapKind(r.GapLog), r.GapCount
@@ -194,7 +208,7 @@ func (r *gitLabRecord) event() (event, error) {
 		// fluent-plugin-redis-slowlog wrote it, and redacted nothing.
 		entries := []poller.Entry{{Cost: r.ExecTime, Args: r.Command}}
 		ours, err := parseRecord(record.Format{}.Entries(record.Origin{}, command.NewRedactor("values", nil), entries, time.Time{})[0].Body)
-		ours.id, ours.time, ours.instance, ours.server = e.id, e.time, e.instance, e.server
+		ours.id, ours.timestamp, ours.time, ours.instance, ours.server = e.id, e.timestamp, e.time, e.instance, e.server
 		return ours, err
 	default:
 		e.micros, e.fingerprint, e.text = r.ExecTime, r.Fingerprint, strings.Join(r.Command, " ")

@@ -173,6 +173,7 @@ warning: SLOWLOG_TYPO: no such setting
 		"UTF-16, as PowerShell saves":            wide,
 		"the daemon's log":                       daemonLog + clean + daemonLog,
 		"kubectl's prefixes":                     eachLine(daemonLog+clean, "[pod/shipper-x/main] 2026-03-01T12:00:00.1Z ", ""),
+		"times written again":                    strings.ReplaceAll(incident(record.Format{Envelope: "json"}), "T12:00:00Z", " 13:00:00+0100"),
 		"each record twice":                      clean + clean,
 		"an envelope":                            incident(record.Format{Envelope: "json"}),
 		"an envelope named like a field":         incident(record.Format{Envelope: "redis"}),
@@ -206,6 +207,7 @@ func TestALineThatIsSomethingElseIsNamed(t *testing.T) {
 		strings.Replace(good, `"us":7`, `"us":"7"`, 1): "redis.slowlog.duration.us has the wrong type",
 		strings.Replace(good, `"us":7`, `"us":-7`, 1):  "out of range",
 		strings.Replace(good, `"us":7`, ``, 1):         "lacks redis.slowlog.duration.us",
+		strings.Replace(good, "2026-03-01T", "", 1):    "no time with a zone",
 		strings.Repeat("x", maxLineBytes+1):            "longer than 1 MiB",
 	} {
 		r := digestOf(t, Options{}, good+"\n"+line)
