@@ -28,6 +28,9 @@ type Options struct {
 	MaxCalls *int64
 }
 
+// unknownCommand is command.Name's word for one that is not in its table.
+const unknownCommand = "UNKNOWN"
+
 // maxListed is how many calls are listed when there are too many.
 const maxListed = 50
 
@@ -67,10 +70,10 @@ func (d *Digest) AddProblems(problems ...survey.Problem) {
 }
 
 func (d *Digest) add(e event) {
-	switch {
-	case e.kind == largeCommand:
+	switch e.kind {
+	case largeCommand:
 		d.report.LargeRecords++
-	case e.kind == gap:
+	case gap:
 		d.addGap(e.missed)
 	default:
 		d.addEntry(e)

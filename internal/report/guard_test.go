@@ -4,6 +4,9 @@ import (
 	"context"
 	"strings"
 	"testing"
+
+	"slowlog-shipper/internal/command"
+	"slowlog-shipper/poller"
 )
 
 // steadyLog is a server on which every command takes the same time.
@@ -36,6 +39,27 @@ func TestOnlyANewEntryThatTookNoTimeProvesAThresholdOfZero(t *testing.T) {
 	} {
 		if got := probeThreshold(t.Context(), &c.log); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("threshold %d: got %q, want %q", c.log.threshold, got, c.want)
+		}
+	}
+}
+
+func TestRedactionHidesNoKeyFromTheGuard(t *testing.T) {
+	long := strings.Repeat("part:", 25) + "par... (30 more bytes)"
+	for _, c := range []struct {
+		args             []string
+		calls, undecided int64
+	}{
+		{[]string{"GET", "user:42"}, 1, 0},
+		{[]string{"JSON.GET", "user:42"}, 1, 0},
+		{[]string{"SET", "k", "user:42"}, 0, 0},
+		{[]string{"GET", long}, 0, 1},
+		{[]string{"MSET", "a", long, "b", long}, 0, 0},
+	} {
+		d := New(Options{Match: "user:42"})
+		s := &server{redactor: command.NewRedactor("keys", nil), watch: &watch{}}
+		d.addReading(s, poller.Reading{Entries: []poller.Entry{{Args: c.args}}})
+		if d.report.Calls != c.calls || d.undecided != c.undecided {
+			t.Errorf("%q: %d calls, %d undecided", c.args, d.report.Calls, d.undecided)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -171,13 +170,8 @@ func (d *Digest) addReading(s *server, reading poller.Reading) {
 	}
 	events, err := s.events(reading.Server, reading.Entries, s.redactor)
 	if s.watch != nil && d.options.Match != "" {
-		// Redaction must not hide a match from the guard.
 		for i := range events {
-			if slices.ContainsFunc(reading.Entries[i].Args, d.matches) {
-				if whole, _ := s.events(reading.Server, reading.Entries[i:i+1], unredacted); len(whole) == 1 {
-					events[i].unredactedKeys = whole[0].keys
-				}
-			}
+			d.seeThroughRedaction(s, reading.Server, reading.Entries[i], &events[i])
 		}
 	}
 	d.mu.Lock()
@@ -196,8 +190,6 @@ func (d *Digest) addReading(s *server, reading poller.Reading) {
 		d.add(e)
 	}
 }
-
-var unredacted = command.NewRedactor("none", nil)
 
 // events reads back the records that the daemon would make.
 func (s *server) events(identity poller.Server, entries []poller.Entry, redactor *command.Redactor) ([]event, error) {

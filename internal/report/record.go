@@ -173,8 +173,10 @@ func (s *ecsSlowlog) keysCut() bool {
 		return false
 	}
 	shown := len(strings.Fields(s.Cmd)) + len(s.Keys) + len(s.Args)
-	return shown < s.ArgCount || slices.ContainsFunc(s.Keys, func(key string) bool { return strings.HasSuffix(key, " more bytes)") })
+	return shown < s.ArgCount || slices.ContainsFunc(s.Keys, isCut)
 }
+
+func isCut(arg string) bool { return strings.HasSuffix(arg, " more bytes)") }
 
 func gapKind(log poller.Log) kind {
 	if log == poller.LargeReply || log == poller.LargeRequest {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"slowlog-shipper/internal/command"
 	"slowlog-shipper/internal/survey"
 	"slowlog-shipper/internal/terminal"
 )
@@ -113,6 +115,11 @@ func (d *Digest) Finish() Report {
 	r.Groups, r.MoreGroups = d.rank()
 	r.Repetitions = d.repetitions()
 	r.Notes, r.Problems = append([]string{}, r.Notes...), append([]survey.Problem{}, r.Problems...)
+	for _, name := range d.options.Commands {
+		if r.Calls == 0 && command.Name(strings.Fields(name)) == unknownCommand {
+			r.Notes = append(r.Notes, name+" is no command of Redis or Valkey. Is it mistyped?")
+		}
+	}
 	if d.options.MaxCalls == nil {
 		r.Notes = append(r.Notes, d.doubts...)
 	} else {

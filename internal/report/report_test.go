@@ -227,6 +227,12 @@ func TestAMistypedInstanceIsAProblem(t *testing.T) {
 	}
 }
 
+func TestAMistypedCommandIsPointedOut(t *testing.T) {
+	if r := digestOf(t, Options{Commands: CommandNames("gte,get")}, incident(record.Format{})); len(r.Notes) != 1 || !strings.HasPrefix(r.Notes[0], "GTE") {
+		t.Errorf("%q", r.Notes)
+	}
+}
+
 func TestReadingEndsWithItsContext(t *testing.T) {
 	reader, writer := io.Pipe()
 	defer func() { _ = writer.Close() }()
