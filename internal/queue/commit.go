@@ -63,6 +63,8 @@ func (q *Queue) Commit(change Change) error {
 		q.waiting = nil
 		q.waitingMu.Unlock()
 		err := q.store(group)
+		q.commitTrouble = q.writeTrouble(err)
+		q.options.OnWrite(q.commitTrouble)
 		for _, c := range group {
 			c.done, c.err = true, err
 		}

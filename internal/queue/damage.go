@@ -53,15 +53,18 @@ func (q *Queue) startAfresh(lost []Lane) error {
 	if err != nil {
 		return err
 	}
-	err = q.writeTo(db, func(t *transaction) error { return t.initialise(lost) })
+	err = errors.Join(q.writeTo(db, func(t *transaction) error { return t.initialise(lost) }), db.Close())
 	if err == nil && q.damage != nil {
 		err = q.setAside()
 	}
 	if err == nil {
 		err = os.Rename(draft, q.path())
 	}
+	if err == nil {
+		// Again under its real name, which is the one that errors must give.
+		db, err = q.openBolt(q.path())
+	}
 	if err != nil {
-		_ = db.Close()
 		return err
 	}
 	q.db, q.damage, q.unsaved = db, nil, nil

@@ -27,7 +27,7 @@ type Options struct {
 	// OnGap hears of each queue_full and state_lost gap, which the queue makes itself.
 	// It must not call the queue.
 	OnGap func(Lane, record.Gap)
-	// OnWrite hears whether each write succeeded, also those that no caller waits for. It must not call the queue.
+	// OnWrite hears, after each write, whether the file can be written. It must not call the queue.
 	OnWrite func(error)
 	// BeforeWrite, if set, can fail a transaction as a full disk would.
 	BeforeWrite func() error
@@ -63,6 +63,8 @@ type Queue struct {
 	db     *bbolt.DB
 	damage error
 	closed bool
+	// commitTrouble is why the last commit failed.
+	commitTrouble error
 	// usedBytes counts the file's pages that are not free.
 	usedBytes int64
 	// mappedBytes is how much was read since the file's pages were last given back.

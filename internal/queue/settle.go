@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 
 	"slowlog-shipper/internal/record"
@@ -67,6 +68,8 @@ func (q *Queue) saveSettlements() error {
 		}
 		return nil
 	})
+	// A full disk may have room for this, and still none for new records.
+	q.options.OnWrite(cmp.Or(q.writeTrouble(err), q.commitTrouble))
 	if err != nil {
 		return err
 	}

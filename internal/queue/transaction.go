@@ -61,10 +61,13 @@ func (q *Queue) read(work func(*bbolt.Tx) error) error {
 }
 
 func (q *Queue) write(work func(*transaction) error) error {
-	err := q.use(func() error { return q.writeTo(q.db, work) })
-	// Damage is no trouble with writing, once the file has been replaced.
-	if replaced := errors.Is(err, errDamaged) && q.db != nil; !replaced {
-		q.options.OnWrite(err)
+	return q.use(func() error { return q.writeTo(q.db, work) })
+}
+
+// writeTrouble is err, unless that was damage and the file has been replaced.
+func (q *Queue) writeTrouble(err error) error {
+	if errors.Is(err, errDamaged) && q.db != nil {
+		return nil
 	}
 	return err
 }
