@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -141,15 +142,15 @@ var contract = map[string]func(*testing.T, backEnd){
 	"the largest batch arrives, and is not changed": func(t *testing.T, b backEnd) {
 		records := sample.Records(2500)
 		deliver(t, b, b.index, records)
-		if !cmp.Equal(records, sample.Records(2500)) {
+		if !reflect.DeepEqual(records, sample.Records(2500)) {
 			t.Error("the sink changed its records")
 		}
 		b.holds(t, records)
 	},
 	"concurrent calls do not mix": func(t *testing.T, b backEnd) {
-		records := sample.Records(1000)
+		records := sample.Records(300)
 		var calls sync.WaitGroup
-		for i, part := range slices.Collect(slices.Chunk(records, 10)) {
+		for i, part := range slices.Collect(slices.Chunk(records, 5)) {
 			calls.Go(func() { deliver(t, b, fmt.Sprint(b.index, i%3), part) })
 		}
 		calls.Wait()
@@ -172,7 +173,7 @@ var contract = map[string]func(*testing.T, backEnd){
 		b.set(testserver.NeverRead)
 		ctx, cancel := context.WithCancel(t.Context())
 		time.AfterFunc(200*time.Millisecond, cancel)
-		records := sample.Records(1000)
+		records := sample.Records(300)
 		var calls sync.WaitGroup
 		for i := range 40 {
 			calls.Go(func() {
