@@ -3,7 +3,7 @@ BUILD_FLAGS = -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 FUZZ_TIME ?= 1m
 ONLY ?= .
 
-.PHONY: build install demo test unit lint image-test simulate fuzz keyspace-test bench generate dist clean
+.PHONY: build install demo test unit lint image-test kubernetes-test simulate fuzz keyspace-test bench generate dist clean
 
 build: ## Build bin/slowlog-shipper
 	CGO_ENABLED=0 go build $(BUILD_FLAGS) -o bin/slowlog-shipper ./cmd/slowlog-shipper
@@ -27,6 +27,9 @@ lint: ## go vet and golangci-lint
 
 image-test: ## Build the image and ship from it, and try an archive and a fresh clone; needs root
 	go test -race -tags servers,image -count 1 -timeout 30m -run 'TestImage|TestDist' ./e2e
+
+kubernetes-test: ## Count API requests for ten minutes, and build the other architecture's image; needs root
+	go test -tags servers,image,long -count 1 -timeout 30m -v -run 'TestAPILoad|TestImageBuildsForTheOther' ./e2e
 
 keyspace-test: ## keyspace on a million keys
 	go test -tags servers,long -count 1 -timeout 30m -v -run TestKeyspaceOnAMillionKeys ./e2e

@@ -76,7 +76,7 @@ func TestDistFreshCloneInstallsAndKnowsItsCommit(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	runIn(t, clone, nil, "git", "clone", "--quiet", testserver.Root(), ".")
 	// A tag would be the version in the commit's place.
-	for _, tag := range strings.Fields(runIn(t, clone, nil, "git", "tag")) {
+	for tag := range strings.FieldsSeq(runIn(t, clone, nil, "git", "tag")) {
 		runIn(t, clone, nil, "git", "tag", "--delete", tag)
 	}
 	commit := runIn(t, clone, nil, "git", "rev-parse", "--short=12", "HEAD")
