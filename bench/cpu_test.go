@@ -27,7 +27,7 @@ const cpuRate, cpuRound = 10000, 5 * time.Second
 // It prints the nanoseconds of CPU that an entry took. The floor is go-redis's Do, the only call that
 // reads every server's entries; its typed SlowLogGet is cheaper, and is measured beside it.
 func runFloor(callAndAddress string) {
-	const pause = 50 * time.Millisecond
+	const pause = 100 * time.Millisecond
 	call, address, _ := strings.Cut(callAndAddress, " ")
 	client, count := redis.NewClient(&redis.Options{Addr: address}), int64(cpuRate*pause.Seconds())
 	fetch := func() (int, error) {

@@ -42,6 +42,9 @@ type Client struct {
 	greeted bool
 }
 
+// Raw, as the name of a command, asks for its reply undecoded. The reply is then a Raw too, in RESP.
+type Raw string
+
 // go-redis would print each failed dial through a logger of its own; we return the error instead.
 var silenceLibrary = sync.OnceFunc(logging.Disable)
 
@@ -115,27 +118,47 @@ func (c *Client) exchange(ctx context.Context, commands [][]any) (replies []any,
 	}()
 
 	pipe := client.Pipeline()
-	sent := make([]*redis.Cmd, len(commands))
+	sent := make([]redis.Cmder, len(commands))
 	for i, args := range commands {
-		sent[i] = pipe.Do(ctx, append([]any{sign(fmt.Sprint(args[0]))}, args[1:]...)...)
+		signed := append([]any{sign(fmt.Sprint(args[0]))}, args[1:]...)
+		if _, raw := args[0].(Raw); raw {
+			sent[i] = redis.NewRawCmd(ctx, signed...)
+		} else {
+			sent[i] = redis.NewCmd(ctx, signed...)
+		}
+		_ = pipe.Process(ctx, sent[i])
 	}
 	_, _ = pipe.Exec(ctx) // Each command holds its own error.
 
 	replies = make([]any, len(commands))
 	for i, cmd := range sent {
-		reply, err := cmd.Result()
-		if refusal, refused := errors.AsType[redis.Error](err); refused && !errors.Is(err, redis.Nil) {
-			refusal := newServerError(refusal.Error())
-			if !c.greeted || refusal.Code() == "NOAUTH" {
-				return nil, refusal
-			}
-			reply = refusal
-		} else if err != nil && !refused {
+		if replies[i], err = replyTo(cmd); err != nil {
 			return nil, err
 		}
-		replies[i] = reply
+		if refusal, refused := replies[i].(ServerError); refused && (!c.greeted || refusal.Code() == "NOAUTH") {
+			return nil, refusal
+		}
 	}
 	return replies, nil
+}
+
+func replyTo(cmd redis.Cmder) (any, error) {
+	refusal, refused := errors.AsType[redis.Error](cmd.Err())
+	switch {
+	case errors.Is(cmd.Err(), redis.Nil):
+		return nil, nil
+	case refused:
+		return newServerError(refusal.Error()), nil
+	case cmd.Err() != nil:
+		return nil, cmd.Err()
+	}
+	if raw, isRaw := cmd.(*redis.RawCmd); isRaw {
+		if refusal, refused := refusalIn(raw.Val()); refused {
+			return refusal, nil
+		}
+		return Raw(raw.Val()), nil
+	}
+	return cmd.(*redis.Cmd).Val(), nil
 }
 
 // libraryOptions turn off whatever go-redis would send that a tight ACL denies,

@@ -59,10 +59,7 @@ func (g *guard) Read(p []byte) (int, error) {
 			g.reply = nil
 			return 0, g.withRefusal(err)
 		}
-		g.refusal = ""
-		if g.reply[0] == '-' {
-			g.refusal = newServerError(string(bytes.TrimSpace(g.reply[1:])))
-		}
+		g.refusal, _ = refusalIn(g.reply)
 	}
 	n := copy(p, g.reply[g.passed:])
 	g.passed += n

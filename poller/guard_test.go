@@ -18,12 +18,12 @@ import (
 
 func bulk(text string) string { return fmt.Sprintf("$%d\r\n%s\r\n", len(text), text) }
 
-func array(values ...string) string {
+func list(values ...string) string {
 	return fmt.Sprintf("*%d\r\n%s", len(values), strings.Join(values, ""))
 }
 
 func logOf(args ...string) string {
-	return array(array(":1\r\n", ":1700000000\r\n", ":5\r\n", array(args...), bulk("10.0.0.1:1"), bulk("")))
+	return list(list(":1\r\n", ":1700000000\r\n", ":5\r\n", list(args...), bulk("10.0.0.1:1"), bulk("")))
 }
 
 func repeat(value string, count int) []string { return slices.Repeat([]string{value}, count) }
@@ -87,7 +87,7 @@ func FuzzReply(f *testing.F) {
 	info := bulk("run_id:abc\r\nuptime_in_seconds:5\r\n") + bulk("role:master\r\n")
 	f.Add(logOf(bulk("GET"), bulk("k")) + info)
 	f.Add(logOf(repeat(bulk("... (3 more arguments)"), 70)...) + info)
-	f.Add(array(array(":553\r\n", ":1\r\n", ":26\r\n", bulk("Complexity info: N:16"), array(bulk("zadd"))), "$-1\r\n") + "-NOPERM\r\n-NOPERM\r\n")
+	f.Add(list(list(":553\r\n", ":1\r\n", ":26\r\n", bulk("Complexity info: N:16"), list(bulk("zadd"))), "$-1\r\n") + "-NOPERM\r\n-NOPERM\r\n")
 	f.Fuzz(func(t *testing.T, wire string) {
 		client := NewClient(Options{Address: "replayed"})
 		options := client.libraryOptions()

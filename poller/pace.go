@@ -16,7 +16,9 @@ const (
 	// A few new entries may be the first moment of a storm, so the next poll comes soon
 	// unless they are too slow to fill the ring.
 	onsetPause = 50 * time.Millisecond
-	never      = time.Duration(math.MaxInt64)
+	// fastestEntry is a rate of 50,000 a second. However quick a command, the next one takes time to arrive.
+	fastestEntry = 20 * time.Microsecond
+	never        = time.Duration(math.MaxInt64)
 )
 
 // pace works out how soon to poll again.
@@ -47,7 +49,7 @@ func (p *pace) observe(s sample) {
 
 	p.pause = 2 * min(p.pause, never/2)
 	if s.arrived > 0 {
-		fastestTurnover := min(s.quickest, time.Hour) * time.Duration(p.ring)
+		fastestTurnover := min(max(s.quickest, fastestEntry), time.Hour) * time.Duration(p.ring)
 		p.pause = min(p.pause, max(onsetPause, fastestTurnover/2))
 		if !p.lastPoll.IsZero() {
 			perEntry := min(s.at.Sub(p.lastPoll), time.Hour) / time.Duration(s.arrived)

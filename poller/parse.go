@@ -1,6 +1,7 @@
 package poller
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -8,6 +9,7 @@ import (
 
 const (
 	maxClientBytes = 256
+	usualArgs      = 4
 	// lastSecond ends the year 9999; later times have no ISO 8601 form.
 	lastSecond = 253402300799
 	// Larger numbers are no real IDs or costs, and would overflow sums and conversions.
@@ -18,13 +20,16 @@ const (
 // parseEntries reads a log's reply, newest first. An entry that cannot be read has only
 // its ID, which comes from its neighbours if need be.
 func parseEntries(reply any) ([]Entry, error) {
-	items, ok := reply.([]any)
-	if !ok {
+	raw, _ := reply.(Raw)
+	w := wire{rest: string(raw)}
+	log := w.next()
+	if log.kind != array {
 		return nil, errMalformed
 	}
-	entries := make([]Entry, len(items))
-	for i, item := range items {
-		entries[i] = parseEntry(item)
+	entries := make([]Entry, log.number)
+	w.args = make([]string, 0, usualArgs*len(entries))
+	for i := range entries {
+		entries[i] = w.entry()
 	}
 	known := slices.IndexFunc(entries, func(e Entry) bool { return e.ID != noID })
 	if known < 0 && len(entries) > 0 {
@@ -42,56 +47,49 @@ func parseEntries(reply any) ([]Entry, error) {
 
 func (e *Entry) readable() bool { return !e.Time.IsZero() }
 
-// parseEntry reads [id, time, cost, args, address, name, ...]. Old servers stop after args,
+// entry reads [id, time, cost, args, address, name, ...]. Old servers stop after args,
 // Redis Enterprise may put a note before them, and newer servers add fields at the end.
-func parseEntry(item any) Entry {
-	fields, _ := item.([]any)
-	id, ok := number(fields, 0, maxNumber)
-	if !ok {
+func (w *wire) entry() Entry {
+	item := w.next()
+	if item.kind != array {
 		return Entry{ID: noID}
 	}
-	unreadable := Entry{ID: id}
-	seconds, hasTime := number(fields, 1, lastSecond)
-	cost, hasCost := number(fields, 2, maxNumber)
-	if !hasTime || !hasCost || len(fields) < 4 {
-		return unreadable
-	}
-	rest := fields[3:]
-	if _, isNote := rest[0].(string); isNote && len(rest) > 1 {
-		rest = rest[1:]
-	}
-	args, ok := rest[0].([]any)
-	if !ok {
-		return unreadable
-	}
-	entry := Entry{ID: id, Time: time.Unix(seconds, 0).UTC(), Cost: cost, Args: make([]string, len(args))}
-	for i, arg := range args {
-		if entry.Args[i], ok = arg.(string); !ok {
-			return unreadable
+	var fields [8]value
+	var args []string
+	argsAt := 3
+	for i := range int(item.number) {
+		v := w.next()
+		if i == 3 && v.kind == text {
+			argsAt++
+		}
+		if i == argsAt && v.kind == array {
+			args = w.texts(v.number)
+		} else {
+			w.skip(v)
+		}
+		if i < len(fields) {
+			fields[i] = v
 		}
 	}
-	if len(rest) >= 3 {
-		entry.ClientAddress, entry.HasClient = clientText(rest[1])
-		entry.ClientName, _ = clientText(rest[2])
+	id, seconds, cost := fields[0], fields[1], fields[2]
+	switch {
+	case !id.upTo(maxNumber):
+		return Entry{ID: noID}
+	case !seconds.upTo(lastSecond) || !cost.upTo(maxNumber) || args == nil:
+		return Entry{ID: id.number}
 	}
-	if count, ok := number(rest, 3, 1<<31-1); ok {
-		entry.ArgCount = int(count)
+	address, name, argCount := fields[argsAt+1], fields[argsAt+2], fields[argsAt+3]
+	entry := Entry{
+		ID: id.number, Time: time.Unix(seconds.number, 0).UTC(), Cost: cost.number, Args: args, HasClient: address.kind == text,
+		ClientAddress: address.text[:min(len(address.text), maxClientBytes)], ClientName: name.text[:min(len(name.text), maxClientBytes)],
+	}
+	if argCount.upTo(math.MaxInt32) {
+		entry.ArgCount = int(argCount.number)
 	}
 	return entry
 }
 
-func number(fields []any, position int, limit int64) (int64, bool) {
-	if position >= len(fields) {
-		return 0, false
-	}
-	n, ok := fields[position].(int64)
-	return n, ok && n >= 0 && n <= limit
-}
-
-func clientText(field any) (string, bool) {
-	text, ok := field.(string)
-	return text[:min(len(text), maxClientBytes)], ok
-}
+func (v value) upTo(limit int64) bool { return v.kind == number && v.number <= limit }
 
 // infoField is one value in an INFO reply, cut to a sane length, or empty.
 func infoField(info, name string) string {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"slowlog-shipper/internal/testserver"
 )
 
 func TestEveryServersShapeIsParsed(t *testing.T) {
@@ -35,14 +37,14 @@ func TestEveryServersShapeIsParsed(t *testing.T) {
 		"a time past the year 9999":    {[]any{int64(553), int64(1) << 50, int64(26), args}, Entry{ID: 553}},
 		"no array":                     {"what", Entry{ID: noID}},
 	} {
-		if diff := cmp.Diff(c.want, parseEntry(c.item)); diff != "" {
+		if diff := cmp.Diff(c.want, (&wire{rest: testserver.RESP(c.item), args: []string{}}).entry()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }
 
 func TestAnEntryWithoutAnIDTakesItFromItsNeighbours(t *testing.T) {
-	entries, err := parseEntries([]any{nil, []any{int64(8)}, "junk", []any{int64(6)}, nil})
+	entries, err := parseEntries(Raw(testserver.RESP([]any{nil, []any{8}, "junk", []any{6, []any{[]any{}}}, nil})))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"slowlog-shipper/dedupe"
+	"slowlog-shipper/internal/testserver"
 )
 
 // model is a slow log that fills at a rate of one's choosing, which no real server keeps to in a test.
@@ -21,7 +22,7 @@ type model struct {
 }
 
 func (m *model) answer(commands [][]any) ([]any, error) {
-	if commands[0][0] != "slowlog" {
+	if commands[0][0] != Raw("slowlog") {
 		return []any{"cmdstat_slowlog|get:calls=1"}, nil
 	}
 	count := commands[0][2].(int)
@@ -33,7 +34,7 @@ func (m *model) answer(commands [][]any) ([]any, error) {
 	for id := m.logged() - 1; id >= 0 && len(entries) < min(count, m.ring); id-- {
 		entries = append(entries, []any{id, int64(1700000000), m.cost, m.args, "10.0.0.1:1", ""})
 	}
-	return []any{entries, "run_id:a\r\n", "role:master\r\n"}, nil
+	return []any{Raw(testserver.RESP(entries)), "run_id:a\r\n", "role:master\r\n"}, nil
 }
 
 func read(t *testing.T, p *Poller, cursor *dedupe.Cursor) Reading {

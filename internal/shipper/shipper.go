@@ -46,13 +46,14 @@ type Shipper struct {
 	books   map[string]*book
 	twins   *twins
 	disk    trouble
+	opened  time.Time
 	// lastGapLog is when each kind of gap was last logged.
 	lastGapLog sync.Map
 }
 
 // Open opens the queue and starts sending what it holds.
 func Open(options Options) (*Shipper, error) {
-	s := &Shipper{options: options, log: options.Log, metrics: options.Metrics, twins: newTwins(options.Log)}
+	s := &Shipper{options: options, log: options.Log, metrics: options.Metrics, twins: newTwins(options.Log), opened: time.Now()}
 	var names []string
 	for _, instance := range options.Instances {
 		names = append(names, instance.Name)

@@ -16,6 +16,7 @@ import (
 	"slowlog-shipper/internal/discover"
 	"slowlog-shipper/internal/queue"
 	"slowlog-shipper/internal/telemetry"
+	"slowlog-shipper/internal/testserver"
 	"slowlog-shipper/poller"
 	"slowlog-shipper/sink"
 )
@@ -50,7 +51,8 @@ func (o *oneEntry) Pipeline(context.Context, ...[]any) ([]any, error) {
 	if o.leavesAfter > 0 && !time.Now().Before(o.gone) {
 		return nil, io.EOF
 	}
-	return []any{[]any{[]any{o.id, int64(1800000000), int64(5), []any{"PING"}}}, "run_id:" + o.runID, ""}, nil
+	log := testserver.RESP([]any{[]any{o.id, 1800000000, 5, []any{"PING"}}})
+	return []any{poller.Raw(log), "run_id:" + o.runID, ""}, nil
 }
 
 func (*oneEntry) Close() error { return nil }

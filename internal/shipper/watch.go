@@ -16,7 +16,8 @@ const (
 	// lastPollTimeout keeps a hung server from holding up a shutdown or a handover.
 	lastPollTimeout = 3 * time.Second
 	// deniedPause is how long a large log that was denied is left alone.
-	deniedPause = 10 * time.Minute
+	deniedPause        = 10 * time.Minute
+	wakeUpsPerInterval = 20
 )
 
 // watcher polls one server.
@@ -70,12 +71,8 @@ func (w *watcher) run(delay time.Duration) {
 		select {
 		case <-timer.C:
 			pause, _ := w.pollAll(w.ctx, logs, false)
-			// Counting from when the poll was due keeps the stagger, and keeps polls no further apart than the pause.
-			now := time.Now()
-			if due = due.Add(pause); due.Before(now) {
-				due = now
-			}
-			timer.Reset(due.Sub(now))
+			due = w.nextDue(due, pause)
+			timer.Reset(time.Until(due))
 		case <-w.ctx.Done():
 		}
 	}
@@ -87,6 +84,20 @@ func (w *watcher) run(delay time.Duration) {
 		w.logger().Info("the server has left its instance")
 		w.forget(func(address string) bool { return address == w.address }, readToEnd)
 	}
+}
+
+// nextDue counts from when the last poll was due, which keeps the stagger, and keeps polls no further
+// apart than pause.
+func (w *watcher) nextDue(due time.Time, pause time.Duration) time.Time {
+	due = due.Add(pause)
+	if pause == w.instance.Interval {
+		// Waking up costs more than an idle poll, so many servers share each wake-up.
+		due = due.Add(-due.Sub(w.shipper.opened) % (pause / wakeUpsPerInterval))
+	}
+	if now := time.Now(); due.Before(now) {
+		return now
+	}
+	return due
 }
 
 // pollAll polls each log. It gives the pause before the next time, and whether the slow log is stored to its end.

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
+	"slowlog-shipper/internal/testserver"
 	"slowlog-shipper/poller"
 )
 
@@ -19,7 +22,7 @@ type run struct {
 	started time.Time
 	logged  int64
 	reset   bool
-	ring    [][]any
+	ring    []string
 }
 
 type health int
@@ -60,7 +63,7 @@ func (s *server) log(count int, random *rand.Rand) {
 	s.change(func(r *run) {
 		for range count {
 			args := []any{"SET", fmt.Sprint("key:", r.logged), secret}
-			r.ring = append(r.ring, []any{r.logged, time.Now().Unix(), 1 + random.Int64N(20000), args, "10.0.0.1:5000", ""})
+			r.ring = append(r.ring, testserver.RESP([]any{r.logged, time.Now().Unix(), 1 + random.Int64N(20000), args, "10.0.0.1:5000", ""}))
 			r.logged++
 		}
 		r.ring = r.ring[max(0, len(r.ring)-s.ringSize):]
@@ -68,15 +71,13 @@ func (s *server) log(count int, random *rand.Rand) {
 }
 
 func (s *server) answer(command []any, r *run) any {
-	switch name := fmt.Sprint(command[0], " ", command[1]); {
+	switch name := fmt.Sprintf("%s %s", command[0], command[1]); {
 	case s.health == busy:
 		return poller.ServerError("BUSY Redis is busy running a script")
 	case name == "slowlog get":
-		entries := []any{}
-		for i := len(r.ring) - 1; i >= 0 && len(entries) < command[2].(int); i-- {
-			entries = append(entries, r.ring[i])
-		}
-		return entries
+		entries := slices.Clone(r.ring[max(0, len(r.ring)-command[2].(int)):])
+		slices.Reverse(entries)
+		return poller.Raw(fmt.Sprintf("*%d\r\n%s", len(entries), strings.Join(entries, "")))
 	case name == "info server":
 		return fmt.Sprintf("# Server\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", r.id, time.Since(r.started)/time.Second)
 	case name == "info replication":

@@ -86,6 +86,9 @@ func readCommand(in *bufio.Reader) (string, error) {
 	return strings.ToLower(strings.Join(words, " ")), nil
 }
 
+// RESP encodes a reply such as a Script gives.
+func RESP(reply any) string { return string(appendReply(nil, reply)) }
+
 func appendReply(out []byte, reply any) []byte {
 	switch reply := reply.(type) {
 	case nil:
