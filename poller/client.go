@@ -40,9 +40,11 @@ type Client struct {
 	redis   *redis.Client
 	// greeted is set once the connection's handshake is through.
 	greeted bool
+	// unanswered are the commands whose replies are yet to begin.
+	unanswered [][]any
 }
 
-// Raw, as the name of a command, asks for its reply undecoded. The reply is then a Raw too, in RESP.
+// Raw, as the name of a command, asks for its reply undecoded: as one string, in RESP.
 type Raw string
 
 // go-redis would print each failed dial through a logger of its own; we return the error instead.
@@ -118,75 +120,63 @@ func (c *Client) exchange(ctx context.Context, commands [][]any) (replies []any,
 	}()
 
 	pipe := client.Pipeline()
-	sent := make([]redis.Cmder, len(commands))
+	sent := make([]*redis.Cmd, len(commands))
 	for i, args := range commands {
-		signed := append([]any{sign(fmt.Sprint(args[0]))}, args[1:]...)
-		if _, raw := args[0].(Raw); raw {
-			sent[i] = redis.NewRawCmd(ctx, signed...)
-		} else {
-			sent[i] = redis.NewCmd(ctx, signed...)
-		}
-		_ = pipe.Process(ctx, sent[i])
+		sent[i] = pipe.Do(ctx, append([]any{sign(fmt.Sprint(args[0]))}, args[1:]...)...)
 	}
+	c.unanswered = commands
 	_, _ = pipe.Exec(ctx) // Each command holds its own error.
 
 	replies = make([]any, len(commands))
 	for i, cmd := range sent {
-		if replies[i], err = replyTo(cmd); err != nil {
+		reply, err := cmd.Result()
+		if refusal, refused := errors.AsType[redis.Error](err); refused && !errors.Is(err, redis.Nil) {
+			refusal := newServerError(refusal.Error())
+			if !c.greeted || refusal.Code() == "NOAUTH" {
+				return nil, refusal
+			}
+			reply = refusal
+		} else if err != nil && !refused {
 			return nil, err
 		}
-		if refusal, refused := replies[i].(ServerError); refused && (!c.greeted || refusal.Code() == "NOAUTH") {
-			return nil, refusal
-		}
+		replies[i] = reply
 	}
 	return replies, nil
 }
 
-func replyTo(cmd redis.Cmder) (any, error) {
-	refusal, refused := errors.AsType[redis.Error](cmd.Err())
-	switch {
-	case errors.Is(cmd.Err(), redis.Nil):
-		return nil, nil
-	case refused:
-		return newServerError(refusal.Error()), nil
-	case cmd.Err() != nil:
-		return nil, cmd.Err()
+// nextIsRaw is asked as each reply begins, those of the handshake included.
+func (c *Client) nextIsRaw() bool {
+	if !c.greeted || len(c.unanswered) == 0 {
+		return false
 	}
-	if raw, isRaw := cmd.(*redis.RawCmd); isRaw {
-		if refusal, refused := refusalIn(raw.Val()); refused {
-			return refusal, nil
-		}
-		return Raw(raw.Val()), nil
-	}
-	return cmd.(*redis.Cmd).Val(), nil
+	_, raw := c.unanswered[0][0].(Raw)
+	c.unanswered = c.unanswered[1:]
+	return raw
 }
 
 // libraryOptions turn off whatever go-redis would send that a tight ACL denies,
 // and whatever makes a thousand clients costly.
 func (c *Client) libraryOptions() *redis.Options {
-	options := &redis.Options{
-		Network:                  c.options.Network,
-		Addr:                     c.options.Address,
-		Dialer:                   c.dial,
-		OnConnect:                c.greet,
-		Protocol:                 2,
-		DisableIdentity:          true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-		PoolSize:                 1,
-		PipelinePoolSize:         -1,
-		ConnMaxIdleTime:          -1,
-		ReadBufferSize:           1024,
-		WriteBufferSize:          256,
-		MaxRetries:               -1,
-		DialerRetries:            1,
-		ContextTimeoutEnabled:    true,
-		DialTimeout:              c.options.Timeout,
-		ReadTimeout:              c.options.Timeout,
+	return &redis.Options{
+		Network:                    c.options.Network,
+		Addr:                       c.options.Address,
+		Dialer:                     c.dial,
+		CredentialsProviderContext: c.beginHandshake,
+		OnConnect:                  c.greet,
+		Protocol:                   2,
+		DisableIdentity:            true,
+		MaintNotificationsConfig:   &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+		PoolSize:                   1,
+		PipelinePoolSize:           -1,
+		ConnMaxIdleTime:            -1,
+		ReadBufferSize:             1024,
+		WriteBufferSize:            256,
+		MaxRetries:                 -1,
+		DialerRetries:              1,
+		ContextTimeoutEnabled:      true,
+		DialTimeout:                c.options.Timeout,
+		ReadTimeout:                c.options.Timeout,
 	}
-	if c.options.Credentials != nil {
-		options.CredentialsProviderContext = func(context.Context) (string, string, error) { return c.options.Credentials() }
-	}
-	return options
 }
 
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
@@ -202,7 +192,15 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	return newGuard(conn), nil
+	return newGuard(conn, c.nextIsRaw), nil
+}
+
+// beginHandshake also runs when go-redis replaces a connection of its own accord, as after READONLY.
+func (c *Client) beginHandshake(context.Context) (username, password string, err error) {
+	if c.greeted = false; c.options.Credentials == nil {
+		return "", "", nil
+	}
+	return c.options.Credentials()
 }
 
 // greet names the connection through HELLO, which unlike CLIENT SETNAME needs no grant.

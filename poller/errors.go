@@ -22,14 +22,6 @@ func newServerError(text string) ServerError {
 	return ServerError(text[:min(len(text), 300)])
 }
 
-// refusalIn reads an error reply in RESP.
-func refusalIn(reply []byte) (refusal ServerError, refused bool) {
-	if len(reply) == 0 || reply[0] != '-' {
-		return "", false
-	}
-	return newServerError(strings.TrimSpace(string(reply[1:]))), true
-}
-
 func (e ServerError) Error() string { return string(e) }
 
 // RedisError makes it a redis.Error.

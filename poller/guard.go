@@ -35,6 +35,8 @@ var (
 type guard struct {
 	net.Conn
 	in *bufio.Reader
+	// nextIsRaw says whether to pass the next reply on inside one string, which go-redis does not take apart.
+	nextIsRaw func() bool
 	// reply[passed:] is checked and not yet read. It lies in buffer, which an idle connection does not hold.
 	reply  []byte
 	buffer *[]byte
@@ -46,20 +48,16 @@ type guard struct {
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func newGuard(conn net.Conn) *guard { return &guard{Conn: conn, in: bufio.NewReaderSize(conn, 4096)} }
+func newGuard(conn net.Conn, nextIsRaw func() bool) *guard {
+	return &guard{Conn: conn, in: bufio.NewReaderSize(conn, 4096), nextIsRaw: nextIsRaw}
+}
 
 func (g *guard) Read(p []byte) (int, error) {
 	if g.passed == len(g.reply) {
-		if _, err := g.in.Peek(1); err != nil {
-			return 0, g.withRefusal(err)
-		}
-		g.buffer = buffers.Get().(*[]byte)
-		g.reply, g.values = (*g.buffer)[:0], 0
-		if err := g.value(0); err != nil {
+		if err := g.nextReply(); err != nil {
 			g.reply = nil
 			return 0, g.withRefusal(err)
 		}
-		g.refusal, _ = refusalIn(g.reply)
 	}
 	n := copy(p, g.reply[g.passed:])
 	g.passed += n
@@ -69,6 +67,28 @@ func (g *guard) Read(p []byte) (int, error) {
 		g.reply, g.buffer, g.passed = nil, nil, 0
 	}
 	return n, nil
+}
+
+func (g *guard) nextReply() error {
+	// A string's header, with room for the length of any reply.
+	const wrapper = "$00000000\r\n"
+	if _, err := g.in.Peek(1); err != nil {
+		return err
+	}
+	g.buffer = buffers.Get().(*[]byte)
+	g.reply, g.values = append((*g.buffer)[:0], wrapper...), 0
+	if err := g.value(0); err != nil {
+		return err
+	}
+	reply, raw := g.reply[len(wrapper):], g.nextIsRaw()
+	g.passed, g.refusal = len(wrapper), ""
+	if reply[0] == '-' {
+		g.refusal = newServerError(string(bytes.TrimSpace(reply[1:])))
+	} else if raw {
+		copy(g.reply, fmt.Sprintf("$%08d", len(reply)))
+		g.reply, g.passed = append(g.reply, "\r\n"...), 0
+	}
+	return nil
 }
 
 func (g *guard) Write(p []byte) (int, error) {

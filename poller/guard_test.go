@@ -29,7 +29,7 @@ func logOf(args ...string) string {
 func repeat(value string, count int) []string { return slices.Repeat([]string{value}, count) }
 
 func throughGuard(wire string) (string, error) {
-	passed, err := io.ReadAll(&guard{in: bufio.NewReader(strings.NewReader(wire))})
+	passed, err := io.ReadAll(&guard{in: bufio.NewReader(strings.NewReader(wire)), nextIsRaw: func() bool { return false }})
 	return string(passed), err
 }
 
@@ -93,7 +93,7 @@ func FuzzReply(f *testing.F) {
 		options := client.libraryOptions()
 		options.Dialer = func(context.Context, string, string) (net.Conn, error) {
 			conn, _ := net.Pipe()
-			return newGuard(replayed{conn, strings.NewReader("-ERR\r\n-ERR\r\n" + wire)}), nil
+			return newGuard(replayed{conn, strings.NewReader("-ERR\r\n-ERR\r\n" + wire)}, client.nextIsRaw), nil
 		}
 		conn := connFunc(func(commands [][]any) ([]any, error) {
 			client.redis = redis.NewClient(options)

@@ -9,7 +9,6 @@ import (
 
 const (
 	maxClientBytes = 256
-	usualArgs      = 4
 	// lastSecond ends the year 9999; later times have no ISO 8601 form.
 	lastSecond = 253402300799
 	// Larger numbers are no real IDs or costs, and would overflow sums and conversions.
@@ -20,14 +19,13 @@ const (
 // parseEntries reads a log's reply, newest first. An entry that cannot be read has only
 // its ID, which comes from its neighbours if need be.
 func parseEntries(reply any) ([]Entry, error) {
-	raw, _ := reply.(Raw)
-	w := wire{rest: string(raw)}
+	raw, _ := reply.(string)
+	w := wire{rest: raw}
 	log := w.next()
 	if log.kind != array {
 		return nil, errMalformed
 	}
 	entries := make([]Entry, log.number)
-	w.args = make([]string, 0, usualArgs*len(entries))
 	for i := range entries {
 		entries[i] = w.entry()
 	}

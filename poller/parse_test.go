@@ -37,14 +37,14 @@ func TestEveryServersShapeIsParsed(t *testing.T) {
 		"a time past the year 9999":    {[]any{int64(553), int64(1) << 50, int64(26), args}, Entry{ID: 553}},
 		"no array":                     {"what", Entry{ID: noID}},
 	} {
-		if diff := cmp.Diff(c.want, (&wire{rest: testserver.RESP(c.item), args: []string{}}).entry()); diff != "" {
+		if diff := cmp.Diff(c.want, (&wire{rest: testserver.RESP(c.item)}).entry()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }
 
 func TestAnEntryWithoutAnIDTakesItFromItsNeighbours(t *testing.T) {
-	entries, err := parseEntries(Raw(testserver.RESP([]any{nil, []any{8}, "junk", []any{6, []any{[]any{}}}, nil})))
+	entries, err := parseEntries(testserver.RESP([]any{nil, []any{8}, "junk", []any{6, []any{[]any{}}}, nil}))
 	if err != nil {
 		t.Fatal(err)
 	}

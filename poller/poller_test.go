@@ -34,7 +34,7 @@ func (m *model) answer(commands [][]any) ([]any, error) {
 	for id := m.logged() - 1; id >= 0 && len(entries) < min(count, m.ring); id-- {
 		entries = append(entries, []any{id, int64(1700000000), m.cost, m.args, "10.0.0.1:1", ""})
 	}
-	return []any{Raw(testserver.RESP(entries)), "run_id:a\r\n", "role:master\r\n"}, nil
+	return []any{testserver.RESP(entries), "run_id:a\r\n", "role:master\r\n"}, nil
 }
 
 func read(t *testing.T, p *Poller, cursor *dedupe.Cursor) Reading {

@@ -9,7 +9,7 @@ import (
 // of the reply: go-redis's own decoding would allocate two dozen times for each entry.
 type wire struct {
 	rest string
-	// args backs the Args of all entries.
+	// args is room for the Args of many entries.
 	args []string
 }
 
@@ -64,6 +64,9 @@ func (w *wire) skip(v value) {
 
 // texts reads an array's elements, and gives nil unless all are strings.
 func (w *wire) texts(count int64) []string {
+	if w.args == nil || int64(cap(w.args)-len(w.args)) < count {
+		w.args = make([]string, 0, max(count, int64(min(len(w.rest)/16, 512))))
+	}
 	start, allTexts := len(w.args), true
 	for range count {
 		v := w.next()

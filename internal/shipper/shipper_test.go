@@ -52,7 +52,7 @@ func (o *oneEntry) Pipeline(context.Context, ...[]any) ([]any, error) {
 		return nil, io.EOF
 	}
 	log := testserver.RESP([]any{[]any{o.id, 1800000000, 5, []any{"PING"}}})
-	return []any{poller.Raw(log), "run_id:" + o.runID, ""}, nil
+	return []any{log, "run_id:" + o.runID, ""}, nil
 }
 
 func (*oneEntry) Close() error { return nil }

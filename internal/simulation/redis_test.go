@@ -77,7 +77,7 @@ func (s *server) answer(command []any, r *run) any {
 	case name == "slowlog get":
 		entries := slices.Clone(r.ring[max(0, len(r.ring)-command[2].(int)):])
 		slices.Reverse(entries)
-		return poller.Raw(fmt.Sprintf("*%d\r\n%s", len(entries), strings.Join(entries, "")))
+		return fmt.Sprintf("*%d\r\n%s", len(entries), strings.Join(entries, ""))
 	case name == "info server":
 		return fmt.Sprintf("# Server\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n", r.id, time.Since(r.started)/time.Second)
 	case name == "info replication":
