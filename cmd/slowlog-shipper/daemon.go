@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -23,7 +24,12 @@ import (
 // drainTimeout, the last poll and a handover together fit Kubernetes's default grace period of 30 s.
 const drainTimeout = 10 * time.Second
 
+// ballastBytes are never touched, and so never resident. They count as live heap, which is otherwise
+// so small that the collector would run at every other poll of a storm, for a sixth of the CPU.
+const ballastBytes = 8 << 20
+
 func runDaemon(ctx context.Context) int {
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	cfg, warnings, err := config.Load()
 	if err != nil {
 		printProblems(os.Stderr, warnings, err)

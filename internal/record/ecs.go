@@ -105,8 +105,8 @@ func (o object) client(address string) object {
 	o = o.open("client").text("address", address)
 	if parsed, err := netip.ParseAddrPort(address); err == nil {
 		// An index takes no zone in an IP address.
-		ip, _, _ := strings.Cut(strings.Trim(address[:strings.LastIndexByte(address, ':')], "[]"), "%")
-		o = o.text("ip", ip).number("port", int64(parsed.Port()))
+		ip, _, _ := strings.Cut(address[:strings.LastIndexByte(address, ':')], "%")
+		o = o.plain("ip", strings.TrimSuffix(strings.TrimPrefix(ip, "["), "]")).number("port", int64(parsed.Port()))
 	}
 	return o.close()
 }

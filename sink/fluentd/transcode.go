@@ -13,11 +13,12 @@ import (
 	"github.com/tinylib/msgp/msgp"
 )
 
-// The first bytes of MessagePack's containers. A fixed one holds its length in the low four bits.
+// The first bytes of MessagePack's containers and short strings. A fixed one holds its length in the low bits.
 const (
-	fixedMap, map32     = 0x80, 0xdf
-	fixedArray, array32 = 0x90, 0xdd
-	maxFixedLength      = 15
+	fixedMap, map32         = 0x80, 0xdf
+	fixedArray, array32     = 0x90, 0xdd
+	maxFixedLength          = 15
+	fixedText, maxFixedText = 0xa0, 31
 )
 
 // maxDepth is far more than a record needs, and bounds the recursion.
@@ -28,13 +29,13 @@ var errNoObject = errors.New("the record is not one JSON object in UTF-8")
 // appendRecord appends the JSON object body as MessagePack, with its field "index" set.
 // It makes one pass, since decoding into maps would cost more than all else that a record needs.
 func appendRecord(out, body []byte, index string) ([]byte, error) {
-	t := transcoder{in: body, out: out}
+	t := transcoder{in: body, out: out, escapes: bytes.IndexByte(body, '\\') >= 0}
 	start := t.open()
 	if !utf8.Valid(body) || !t.take('{') {
 		return nil, errNoObject
 	}
 	count, ok := t.members(0)
-	if t.skipSpace(); !ok || len(t.in) > 0 {
+	if t.peek(); !ok || t.at < len(body) {
 		return nil, errNoObject
 	}
 	t.out = msgp.AppendString(append(t.out, indexKey...), index)
@@ -44,24 +45,29 @@ func appendRecord(out, body []byte, index string) ([]byte, error) {
 
 var indexKey = msgp.AppendString(nil, "index")
 
-// transcoder moves values from in to out. Its methods report whether the input was well formed.
-type transcoder struct{ in, out []byte }
+// transcoder moves values from in[at:] to out. Its methods report whether the input was well formed.
+type transcoder struct {
+	in, out []byte
+	at      int
+	// escapes says that in has a backslash, without which a string ends at the next quote.
+	escapes bool
+}
 
 func (t *transcoder) value(depth int) bool {
-	if t.skipSpace(); len(t.in) == 0 || depth > maxDepth {
+	if depth > maxDepth {
 		return false
 	}
-	switch t.in[0] {
+	switch t.peek() {
 	case '"':
 		return t.text()
 	case '{':
-		t.in = t.in[1:]
+		t.at++
 		start := t.open()
 		count, ok := t.members(depth)
 		t.close(start, count, fixedMap, map32)
 		return ok
 	case '[':
-		t.in = t.in[1:]
+		t.at++
 		start := t.open()
 		count, ok := t.elements(depth)
 		t.close(start, count, fixedArray, array32)
@@ -122,42 +128,51 @@ func (t *transcoder) close(start, count int, fixed, long byte) {
 }
 
 func (t *transcoder) text() bool {
-	if t.skipSpace(); len(t.in) == 0 || t.in[0] != '"' {
+	if !t.take('"') {
 		return false
 	}
-	in, escaped := t.in, false
-	for i := 1; i < len(in); i++ {
-		switch in[i] {
+	rest := t.in[t.at:]
+	end := bytes.IndexByte(rest, '"')
+	if end < 0 {
+		return false
+	}
+	if t.escapes && bytes.IndexByte(rest[:end], '\\') >= 0 {
+		return t.escapedText()
+	}
+	t.at += end + 1
+	if end <= maxFixedText {
+		t.out = append(append(t.out, fixedText|byte(end)), rest[:end]...)
+	} else {
+		t.out = msgp.AppendStringFromBytes(t.out, rest[:end])
+	}
+	return true
+}
+
+// escapedText moves the rest of a string that has escapes.
+func (t *transcoder) escapedText() bool {
+	for start := t.at - 1; t.at < len(t.in); t.at++ {
+		switch t.in[t.at] {
 		case '\\':
-			escaped = true
-			i++
+			t.at++
 		case '"':
-			t.in = in[i+1:]
-			if escaped {
-				return t.unescape(in[:i+1])
-			}
-			t.out = msgp.AppendStringFromBytes(t.out, in[1:i])
-			return true
+			t.at++
+			var text string
+			err := json.Unmarshal(t.in[start:t.at], &text)
+			t.out = msgp.AppendString(t.out, text)
+			return err == nil
 		}
 	}
 	return false
 }
 
-func (t *transcoder) unescape(quoted []byte) bool {
-	var text string
-	err := json.Unmarshal(quoted, &text)
-	t.out = msgp.AppendString(t.out, text)
-	return err == nil
-}
-
 // scalar moves a number, true, false or null.
 func (t *transcoder) scalar() bool {
-	end := slices.IndexFunc(t.in, func(c byte) bool { return c == ',' || c == '}' || c == ']' || c <= ' ' })
+	end := slices.IndexFunc(t.in[t.at:], func(c byte) bool { return c == ',' || c == '}' || c == ']' || c <= ' ' })
 	if end < 0 {
 		return false
 	}
-	word := string(t.in[:end])
-	t.in = t.in[end:]
+	word := string(t.in[t.at : t.at+end])
+	t.at += end
 	switch word {
 	case "true", "false":
 		t.out = msgp.AppendBool(t.out, word == "true")
@@ -184,15 +199,19 @@ func (t *transcoder) number(word string) bool {
 
 // take consumes c if it comes next.
 func (t *transcoder) take(c byte) bool {
-	if t.skipSpace(); len(t.in) == 0 || t.in[0] != c {
+	if t.peek() != c {
 		return false
 	}
-	t.in = t.in[1:]
+	t.at++
 	return true
 }
 
-func (t *transcoder) skipSpace() {
-	for len(t.in) > 0 && t.in[0] <= ' ' {
-		t.in = t.in[1:]
+// peek skips space, and gives the next byte or 0.
+func (t *transcoder) peek() byte {
+	for ; t.at < len(t.in); t.at++ {
+		if c := t.in[t.at]; c > ' ' {
+			return c
+		}
 	}
+	return 0
 }
