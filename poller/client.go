@@ -192,7 +192,7 @@ func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	return newGuard(conn, c.nextIsRaw), nil
+	return &guard{Conn: conn, nextIsRaw: c.nextIsRaw}, nil
 }
 
 // beginHandshake also runs when go-redis replaces a connection of its own accord, as after READONLY.

@@ -34,10 +34,11 @@ var (
 // It truncates oversized arguments as Redis does, for servers whose own limits were raised.
 type guard struct {
 	net.Conn
+	// in and buffer come from pools, so that an idle connection holds neither.
 	in *bufio.Reader
 	// nextIsRaw says whether to pass the next reply on inside one string, which go-redis does not take apart.
 	nextIsRaw func() bool
-	// reply[passed:] is checked and not yet read. It lies in buffer, which an idle connection does not hold.
+	// reply[passed:] is checked and not yet read. It lies in buffer.
 	reply  []byte
 	buffer *[]byte
 	passed int
@@ -46,16 +47,15 @@ type guard struct {
 	refusal ServerError
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func newGuard(conn net.Conn, nextIsRaw func() bool) *guard {
-	return &guard{Conn: conn, in: bufio.NewReaderSize(conn, 4096), nextIsRaw: nextIsRaw}
-}
+var (
+	readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 8<<10) }}
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+)
 
 func (g *guard) Read(p []byte) (int, error) {
 	if g.passed == len(g.reply) {
 		if err := g.nextReply(); err != nil {
-			g.reply = nil
+			g.reply, g.passed = nil, 0
 			return 0, g.withRefusal(err)
 		}
 	}
@@ -72,6 +72,10 @@ func (g *guard) Read(p []byte) (int, error) {
 func (g *guard) nextReply() error {
 	// A string's header, with room for the length of any reply.
 	const wrapper = "$00000000\r\n"
+	if g.in == nil {
+		g.in = readers.Get().(*bufio.Reader)
+		g.in.Reset(g.Conn)
+	}
 	if _, err := g.in.Peek(1); err != nil {
 		return err
 	}
@@ -79,6 +83,10 @@ func (g *guard) nextReply() error {
 	g.reply, g.values = append((*g.buffer)[:0], wrapper...), 0
 	if err := g.value(0); err != nil {
 		return err
+	}
+	if g.in.Buffered() == 0 {
+		readers.Put(g.in)
+		g.in = nil
 	}
 	reply, raw := g.reply[len(wrapper):], g.nextIsRaw()
 	g.passed, g.refusal = len(wrapper), ""

@@ -1,7 +1,6 @@
 package poller
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +28,7 @@ func logOf(args ...string) string {
 func repeat(value string, count int) []string { return slices.Repeat([]string{value}, count) }
 
 func throughGuard(wire string) (string, error) {
-	passed, err := io.ReadAll(&guard{in: bufio.NewReader(strings.NewReader(wire)), nextIsRaw: func() bool { return false }})
+	passed, err := io.ReadAll(&guard{Conn: replayed{Reader: strings.NewReader(wire)}, nextIsRaw: func() bool { return false }})
 	return string(passed), err
 }
 
@@ -93,7 +92,7 @@ func FuzzReply(f *testing.F) {
 		options := client.libraryOptions()
 		options.Dialer = func(context.Context, string, string) (net.Conn, error) {
 			conn, _ := net.Pipe()
-			return newGuard(replayed{conn, strings.NewReader("-ERR\r\n-ERR\r\n" + wire)}, client.nextIsRaw), nil
+			return &guard{Conn: replayed{conn, strings.NewReader("-ERR\r\n-ERR\r\n" + wire)}, nextIsRaw: client.nextIsRaw}, nil
 		}
 		conn := connFunc(func(commands [][]any) ([]any, error) {
 			client.redis = redis.NewClient(options)
