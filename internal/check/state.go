@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"slowlog-shipper/internal/config"
+	"slowlog-shipper/internal/queue"
 )
 
 // StateDir asks the kernel what we may do in the state directory, and writes nothing.
@@ -59,7 +60,7 @@ func writable(dir string) (exists bool, err error) {
 
 // stateFilesWritable catches the files that a run as another user has left.
 func stateFilesWritable(dir string) error {
-	for _, name := range []string{"state.db", "lock"} {
+	for _, name := range queue.Files() {
 		file := filepath.Join(dir, name)
 		if err := unix.Access(file, unix.R_OK|unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s: %w", file, err)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"slowlog-shipper/internal/config"
+	"slowlog-shipper/internal/wait"
 	"slowlog-shipper/poller"
 )
 
@@ -38,7 +39,7 @@ func Once(ctx context.Context, instance config.Instance) (servers []Server, prob
 	var lookups sync.WaitGroup
 	for i, s := range seeds {
 		lookups.Go(func() {
-			sleep(ctx, time.Duration(i)*stagger)
+			wait.For(ctx, time.Duration(i)*stagger)
 			problems[i] = s.look(ctx)
 		})
 	}
@@ -67,7 +68,7 @@ func (src *source) Watch(ctx context.Context, found func([]Server)) {
 	defer following.Wait()
 	for i, s := range seeds {
 		following.Go(func() {
-			if sleep(ctx, time.Duration(i)*stagger) {
+			if wait.For(ctx, time.Duration(i)*stagger) {
 				src.follow(ctx, s, looked)
 			}
 		})
@@ -83,7 +84,7 @@ func (src *source) Watch(ctx context.Context, found func([]Server)) {
 			last = servers
 			found(slices.Clone(servers))
 		}
-		sleep(ctx, settle)
+		wait.For(ctx, settle)
 	}
 }
 
@@ -112,7 +113,7 @@ func (src *source) follow(ctx context.Context, s *seed, looked chan<- struct{}) 
 		if denied, ok := errors.AsType[*denial](err); ok && !denied.partial {
 			pause = deniedRetry
 		}
-		if s.finder == nil || !sleep(ctx, pause) {
+		if s.finder == nil || !wait.For(ctx, pause) {
 			return
 		}
 	}
@@ -160,13 +161,3 @@ func merge(seeds []*seed) []Server {
 }
 
 func sameServer(a, b Server) bool { return a.Address == b.Address && a.Shard == b.Shard }
-
-// sleep reports whether the whole pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
-}

@@ -13,6 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/leaderelection"
+
+	"slowlog-shipper/internal/wait"
 )
 
 // pace is the rhythm of a campaign.
@@ -148,7 +150,7 @@ func (c *Campaign) serve(term term, shared Shared) {
 	var polling sync.WaitGroup
 	polling.Go(func() { shared.Poll(term.ctx, checkpoint, term.succeeding || checkpoint != nil) })
 	// The first checkpoint comes early, since until then a successor may have none.
-	for pause := c.pace.checkpoint / 5; sleep(term.ctx, pause); pause = c.pace.checkpoint {
+	for pause := c.pace.checkpoint / 5; wait.For(term.ctx, pause); pause = c.pace.checkpoint {
 		note(store.save(term.ctx, shared.Checkpoint()))
 	}
 	polling.Wait()
@@ -173,14 +175,4 @@ func inherit(ctx context.Context, store *checkpoints) (checkpoint []byte, err er
 		return struct{}{}, err
 	}, backoff.WithMaxElapsedTime(claimPatience))
 	return checkpoint, err
-}
-
-// sleep reports whether ctx outlasted the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }

@@ -22,6 +22,9 @@ const (
 	growBytes = 64 << 10
 )
 
+// Files names what Open must be able to write in its directory.
+func Files() []string { return []string{fileName, lockName} }
+
 // Open takes a directory for this process alone, and makes it if need be. It sets a damaged file
 // aside and starts afresh. It fails, and changes nothing, on a file that a later release wrote.
 func Open(options Options) (*Queue, error) {

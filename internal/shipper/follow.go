@@ -10,6 +10,7 @@ import (
 
 	"slowlog-shipper/internal/command"
 	"slowlog-shipper/internal/discover"
+	"slowlog-shipper/internal/wait"
 )
 
 const (
@@ -42,7 +43,7 @@ func (s *Shipper) follow(ctx context.Context, instance Instance) {
 	s.metrics.Polling(instance.Name, 0)
 	defer s.metrics.StoppedPolling(instance.Name)
 	f.group.Go(func() {
-		for sleep(ctx, sweepEvery) {
+		for wait.For(ctx, sweepEvery) {
 			f.sweep()
 		}
 	})

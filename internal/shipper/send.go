@@ -164,13 +164,3 @@ func await(timeout time.Duration, done func() bool) {
 		time.Sleep(10 * time.Millisecond)
 	}
 }
-
-// sleep reports whether the whole pause passed before ctx ended.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+
+	"slowlog-shipper/internal/wait"
 )
 
 const (
@@ -70,7 +72,7 @@ func (s *Shared) Poll(ctx context.Context, checkpoint []byte, succeeding bool) {
 	defer s.shipper.metrics.HoldsLease(false)
 	var group sync.WaitGroup
 	group.Go(func() {
-		for sleep(ctx, time.Second) {
+		for wait.For(ctx, time.Second) {
 			s.advance()
 		}
 	})

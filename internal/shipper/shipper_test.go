@@ -17,6 +17,7 @@ import (
 	"slowlog-shipper/internal/queue"
 	"slowlog-shipper/internal/telemetry"
 	"slowlog-shipper/internal/testserver"
+	"slowlog-shipper/internal/wait"
 	"slowlog-shipper/poller"
 	"slowlog-shipper/sink"
 )
@@ -64,7 +65,7 @@ func (o *oneEntry) Watch(ctx context.Context, found func([]discover.Server)) {
 	} else {
 		found([]discover.Server{{Options: poller.Options{Address: "redis:6379"}}})
 	}
-	if o.leavesAfter > 0 && sleep(ctx, o.leavesAfter) {
+	if o.leavesAfter > 0 && wait.For(ctx, o.leavesAfter) {
 		found(nil)
 	}
 	<-ctx.Done()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 	"github.com/klauspost/compress/gzip"
+	"golang.org/x/sync/errgroup"
 
 	"slowlog-shipper/sink"
 )
@@ -22,7 +23,25 @@ const (
 	shardTimeout = 10 * time.Second
 	// ordinaryRecordBytes is a size that no sensible limit refuses, so such a record is never to blame.
 	ordinaryRecordBytes = 2 << 10
+	// backlogBytes of records in one call mean that more are waiting.
+	backlogBytes = 1 << 20
 )
+
+// writeAll sends a backlog as two requests at once, so that the cluster is not idle while we compress.
+func (s *Sink) writeAll(ctx context.Context, index string, records []sink.Record, results []sink.Result) error {
+	size := 0
+	for _, record := range records {
+		size += len(record.Body)
+	}
+	if size < backlogBytes {
+		return s.write(ctx, index, records, results)
+	}
+	var both errgroup.Group
+	half := len(records) / 2
+	both.Go(func() error { return s.write(ctx, index, records[:half], results[:half]) })
+	both.Go(func() error { return s.write(ctx, index, records[half:], results[half:]) })
+	return both.Wait()
+}
 
 // write sends records in one request, or in smaller ones where that is too large.
 func (s *Sink) write(ctx context.Context, index string, records []sink.Record, results []sink.Result) error {

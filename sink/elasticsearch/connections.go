@@ -68,7 +68,7 @@ func (c *connections) currentPool() (*http.Transport, error) {
 		Proxy:                  http.ProxyFromEnvironment,
 		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout:    connectTimeout,
-		MaxIdleConnsPerHost:    maxActive,
+		MaxIdleConnsPerHost:    2 * maxActive,
 		IdleConnTimeout:        renewAfter / 2,
 		MaxResponseHeaderBytes: 64 << 10,
 	}

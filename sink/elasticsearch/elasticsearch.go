@@ -102,7 +102,7 @@ func (s *Sink) send(ctx context.Context, index string, records []sink.Record, re
 	if err != nil {
 		return err
 	}
-	err = s.write(ctx, index, records, results)
+	err = s.writeAll(ctx, index, records, results)
 	// Only a write that works shows the refusal to be about templates, and not about us.
 	if refusal != nil && slices.Contains(results, sink.Result{Outcome: sink.Delivered}) {
 		s.templates.doWithout(index, refusal)
