@@ -44,7 +44,7 @@ func wasClosed(err error) bool {
 // explain adds what to do about a failed exchange.
 func explain(ctx context.Context, err error, timeout time.Duration) error {
 	refusal, _ := errors.AsType[ServerError](err)
-	advice := ""
+	var advice string
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()

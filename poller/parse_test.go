@@ -13,10 +13,10 @@ func TestEveryServersShapeIsParsed(t *testing.T) {
 	entry := func(rest ...any) []any { return append([]any{int64(553), int64(1700000000), int64(26)}, rest...) }
 	args := []any{"zadd", "k"}
 	bare := Entry{ID: 553, Time: time.Unix(1700000000, 0).UTC(), Cost: 26, Args: []string{"zadd", "k"}}
-	withClient, unnamed, counted, noArgs := bare, bare, bare, bare
+	withClient, unnamed, noArgs := bare, bare, bare
 	withClient.HasClient, withClient.ClientAddress, withClient.ClientName = true, "10.0.0.7:5", "web"
 	unnamed.HasClient, unnamed.ClientAddress = true, "10.0.0.7:5"
-	counted = withClient
+	counted := withClient
 	counted.ArgCount = 40
 	noArgs.Args = []string{}
 	for name, c := range map[string]struct {
