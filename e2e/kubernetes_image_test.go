@@ -54,6 +54,8 @@ func (s imageStore) build(arch string) string {
 
 	s.run("build", "--pull-never", "--platform", "linux/"+arch, "--tag", "localhost/shipper",
 		"--build-arg", "BUILDER=localhost/builder", "--build-arg", "VERSION=v1.2.3", "--build-arg", "REVISION=0123abc",
+		// Docker sets this itself, but buildah 1.28 does not.
+		"--build-arg", "BUILDPLATFORM=linux/"+runtime.GOARCH,
 		"--volume", goEnv("GOROOT")+":/host/go:ro", "--volume", goEnv("GOMODCACHE")+":/host/modules:ro",
 		"--volume", goEnv("GOCACHE")+":/host/cache", "--volume", s.t.TempDir()+":/host/tmp", testserver.Root())
 	return s.run("from", "--pull-never", s.run("images", "--quiet", "localhost/shipper"))
