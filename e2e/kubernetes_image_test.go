@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"slowlog-shipper/internal/testserver"
 )
 
@@ -158,10 +160,14 @@ func TestImageRunsOnAHostPath(t *testing.T) {
 
 	busybox := store.run("from", "scratch")
 	store.run("copy", busybox, testserver.Tool(t, "busybox"), "/bin/chown")
-	store.run(append([]string{
-		"run", "--volume", volume, "--user", fmt.Sprint(*owner.SecurityContext.RunAsUser), "--env", "PATH=/bin",
-		"--cap-drop", "all", "--cap-add", "CAP_" + string(owner.SecurityContext.Capabilities.Add[0]), busybox,
-	}, owner.Command...)...)
+	chown := []string{"run", "--volume", volume, "--user", fmt.Sprint(*owner.SecurityContext.RunAsUser), "--env", "PATH=/bin"}
+	// In buildah a drop outweighs an add, so its defaults go one by one.
+	for name := range strings.FieldsSeq("AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE SETFCAP SETGID SETPCAP SETUID SYS_CHROOT") {
+		if !slices.Contains(owner.SecurityContext.Capabilities.Add, corev1.Capability(name)) {
+			chown = append(chown, "--cap-drop", "CAP_"+name)
+		}
+	}
+	store.run(slices.Concat(chown, []string{busybox}, owner.Command)...)
 	d := startCommand(t, store.command(run...))
 	t.Cleanup(func() {
 		d.Signal(syscall.SIGTERM)
