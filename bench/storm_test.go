@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -37,4 +38,18 @@ func BenchmarkStormInADefaultRing(b *testing.B) {
 
 func BenchmarkStormInALongRing(b *testing.B) {
 	storm(b, "Ring of 10,000, 50,000 entries/s for 20 s", 10000, 50000)
+}
+
+// BenchmarkPollingSooner weighs being ready for a storm against what that costs while there is none.
+func BenchmarkPollingSooner(b *testing.B) {
+	server, t := serverWithRing(b, 128), new(tally)
+	d := startDaemon(b, t, settings{"REDIS_URL": server.Address, "REDIS_INTERVAL": "50ms"})
+	d.await("server_up", 1)
+	cpu, busy := d.cpu(), commandTime(server)
+	time.Sleep(idleTime)
+	cpu, busy = d.cpu()-cpu, commandTime(server)-busy
+	must(b, load(server, 1000, lasting(5*time.Second)))
+	atFirst, later := t.verify(b, server)
+	rows = append(rows, fmt.Sprintf("| Ring of 128, 1,000 entries/s, with `INTERVAL=50ms` | none | %d missed; idle, %.3f%% of Redis's time and %.1f%% of a core | |",
+		atFirst+later, 100*float64(busy)/float64(idleTime), 100*float64(cpu)/float64(idleTime)))
 }

@@ -124,12 +124,13 @@ func TestChartGrantsOnlyWhatTheInstancesNeed(t *testing.T) {
 	lease := []string{"ops configmaps[logs-slowlog-shipper] [get update]", "ops leases[logs-slowlog-shipper] [get create update]"}
 	const pods = "ops pods[] [list watch]"
 	for values, want := range map[string][]string{
-		"instances: {a: {hostPort: 6379}}":                                                   nil,
-		"instances: {a: {url: redis, scope: node}}":                                          nil,
-		"instances: {a: {url: redis}}":                                                       lease,
-		"{instances: {a: {}}, envFrom: [{secretRef: {name: urls}}]}":                         lease,
-		"instances: {a: {podSelector: a=b, scope: shared}}":                                  append(lease, pods),
-		"kind: Deployment":                                                                   append(lease, pods),
+		"instances: {a: {hostPort: 6379}}":                                nil,
+		"instances: {a: {url: redis, scope: node}}":                       nil,
+		"instances: {a: {url: redis}}":                                    lease,
+		"{instances: {a: {}}, envFrom: [{secretRef: {name: urls}}]}":      lease,
+		"instances: {a: {podSelector: a=b, scope: Shared, redact: KEYS}}": append(lease, pods),
+		"instances: {a: {podSelector: a=b, scope: shared}}":               append(lease, pods),
+		"kind: Deployment": append(lease, pods),
 		"{kind: Deployment, state: {existingClaim: state}}":                                  {pods},
 		"instances: {a: {podSelector: a, podNamespace: x}, b: {podSelector: b}, gone: null}": {pods, "x pods[] [list watch]"},
 	} {
@@ -162,6 +163,7 @@ func TestChartRefusesMistakes(t *testing.T) {
 		"env: [{name: SLOWLOG_INSTANCES, value: a}]":                              "list them in instances",
 		"resources: {limit: {memory: 1Gi}}":                                       "'limit' not allowed",
 		"securityContext: {readOnlyRootFileSystem: true}":                         "'readOnlyRootFileSystem' not allowed",
+		"instanceDefaults: {redact: key}":                                         "/instanceDefaults/redact",
 		"kind: StatefulSet":                                                       "/kind",
 		"queueSize: lots":                                                         "/queueSize",
 		"terminationGracePeriodSeconds: 10":                                       "/terminationGracePeriodSeconds",

@@ -9,7 +9,7 @@
     {{- if or (gt $places 1) (not (or $places $.Values.env $.Values.envFrom)) -}}
       {{- fail (printf "instances.%s needs exactly one of url, podSelector and hostPort" $name) -}}
     {{- end -}}
-    {{- if and $instance.hostPort (or (not $daemonSet) (eq (toString $instance.scope) "shared")) -}}
+    {{- if and $instance.hostPort (or (not $daemonSet) (eq (toString $instance.scope | lower) "shared")) -}}
       {{- fail (printf "instances.%s.hostPort needs a pod on each node: it goes with neither kind: Deployment nor scope: shared" $name) -}}
     {{- end -}}
   {{- end -}}

@@ -29,7 +29,7 @@ What the values come to, as JSON:
     {{- $_ = set $plan "namespaces" (append $plan.namespaces $instance.podNamespace | uniq) -}}
   {{- end -}}
   {{- if $instance.hostPort }}{{ $_ := set $instance "scope" "node" }}{{ end -}}
-  {{- $scope := $instance.scope | default (and $daemonSet (not (empty $instance.podSelector)) | ternary "node" "shared") -}}
+  {{- $scope := $instance.scope | default (and $daemonSet (not (empty $instance.podSelector)) | ternary "node" "shared") | lower -}}
   {{- /* A claim has one pod at a time, and its own cursors are better than a checkpoint. */ -}}
   {{- if and (eq $scope "shared") (not $.Values.state.existingClaim) }}{{ $_ := set $plan "lease" true }}{{ end -}}
   {{- include "slowlog-shipper.settings" (list $plan (printf "SLOWLOG_REDIS_%s" ($name | upper | replace "-" "_")) $instance) -}}
