@@ -41,7 +41,7 @@ simulate: ## 100,000 fault schedules, and then faults planted in the code, which
 fuzz: ## Each fuzz target, for FUZZ_TIME
 	go test -list '^Fuzz' ./... | awk '/^Fuzz/ { names = names " " $$1 } /^ok/ { if (names) print $$2 names; names = "" }' | \
 	while read -r package names; do \
-		for name in $$names; do go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) $$package || exit; done; \
+		for name in $$names; do go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 2s $$package || exit; done; \
 	done
 
 bench: build ## The table in docs/performance.md, in about 40 minutes; ONLY=Idle picks rows
