@@ -52,7 +52,8 @@ type book struct {
 	mu        sync.Mutex
 	positions map[string]position
 	// claimed are the positions that a poll is about to move.
-	claimed map[string]bool
+	claimed  map[string]bool
+	released sync.Cond
 	// clock ticks whenever a position moves.
 	clock uint64
 	// inheritUntil is when servers without a position cease to be a predecessor's.
@@ -62,7 +63,8 @@ type book struct {
 func loadBooks(instances []string, stored map[string][]byte) map[string]*book {
 	books := map[string]*book{}
 	for _, instance := range instances {
-		books[instance] = &book{instance: instance, positions: map[string]position{}, claimed: map[string]bool{}}
+		b := &book{instance: instance, positions: map[string]position{}, claimed: map[string]bool{}}
+		b.released.L, books[instance] = &b.mu, b
 	}
 	for key, value := range stored {
 		instance, _, _ := strings.Cut(key, "\x00")
@@ -112,25 +114,39 @@ type move struct {
 	// cursors is what to commit, or nil if memory is enough.
 	cursors map[string][]byte
 	moved   bool
+	// overtaken says that the same run was read at another address meanwhile, so the reading is of no use.
+	overtaken bool
+	// ended is the run that this address knew, if the reading cannot tell that it is over.
+	ended *position
 }
 
-// begin claims a position for a reading whose poll began at the clock's value since. It fails if
-// another poll, of the same run at another address, has overtaken this one. Otherwise end must follow.
-func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64, last bool) (move, bool) {
+// begin claims a position for a reading whose poll began at the clock's value since. end must follow.
+func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64, last bool) move {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	m := move{key: position{Origin: origin}.key()}
+	for b.claimed[m.key] {
+		b.released.Wait()
+	}
+	b.claimed[m.key] = true
 	p, known := b.positions[m.key]
-	if b.claimed[m.key] || p.movedAt > since {
-		return m, false
+	if m.overtaken = p.movedAt > since; m.overtaken {
+		// The address is still noted, since it may be the first to see the run end.
+		reading = poller.Reading{Cursor: p.Cursor}
 	}
 	newAddress := !slices.Contains(p.Addresses, origin.Address)
 	var earlier []position
-	if !known {
+	if newAddress {
+		earlier = b.runsAt(origin.Log, origin.Address)
+	}
+	switch {
+	case len(earlier) == 0:
+	case known:
+		// An address that never knew the last run has found this one first.
+		m.ended, earlier = &earlier[0], nil
+	default:
 		// A new run is expected wherever the last one was, whichever address is the first to see it end.
-		if earlier = b.runsAt(origin.Log, origin.Address); len(earlier) > 0 {
-			p.Addresses = earlier[0].Addresses
-		}
+		p.Addresses = earlier[0].Addresses
 	}
 	if !slices.Contains(p.Addresses, origin.Address) {
 		p.Addresses = append(slices.Clip(p.Addresses), origin.Address)
@@ -145,9 +161,8 @@ func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64,
 	for _, old := range earlier[min(len(earlier), runsPerAddress-1):] {
 		m.cursors[old.key()] = nil
 	}
-	m.position, m.moved = p, news || reading.Own > 0
-	b.claimed[m.key] = true
-	return m, true
+	m.position, m.moved = p, !m.overtaken && (news || reading.Own > 0)
+	return m
 }
 
 // end releases the position, and moves it if what it covers was stored.
@@ -155,6 +170,7 @@ func (b *book) end(m move, stored bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.claimed, m.key)
+	b.released.Broadcast()
 	if !stored {
 		return
 	}

@@ -46,6 +46,7 @@ func (f *follower) forget(gone func(address string) bool, readToEnd bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.clock++
+	b.released.Broadcast()
 	for key := range change.Cursors {
 		delete(b.claimed, key)
 		if p, kept := updated[key]; err == nil && kept {

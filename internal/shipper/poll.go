@@ -30,16 +30,18 @@ func (w *watcher) poll(ctx context.Context, log *watchedLog, last bool) (stored 
 	w.identified(reading.Server)
 
 	origin := w.origin(log.name, reading.Server)
-	move, ours := w.book.begin(origin, reading, since, last)
-	if !ours {
-		// The same run is being read at another address.
-		return true, nil
-	}
+	move := w.book.begin(origin, reading, since, last)
 	defer func() { w.book.end(move, stored) }()
 	if move.cursors == nil {
 		return true, nil
 	}
+	if move.overtaken {
+		reading = poller.Reading{}
+	}
 	change := queue.Change{Cursors: move.cursors, Batches: w.batches(origin, reading.Entries)}
+	if ended := move.ended; ended != nil {
+		change.Gaps = append(change.Gaps, w.laneGap(ended.Origin, ended.Cursor.Ended()))
+	}
 	for _, gap := range reading.Gaps {
 		if gap.RunID == origin.RunID {
 			change.Gaps = append(change.Gaps, w.laneGap(origin, gap))

@@ -71,14 +71,18 @@ func (o *oneEntry) Watch(ctx context.Context, found func([]discover.Server)) {
 	<-ctx.Done()
 }
 
-// ship runs the instance "cache" for two minutes, and gives what was sent.
-func ship(t *testing.T, dir string, server *oneEntry, checkpoint []byte) (lines []string) {
+func ship(t *testing.T, dir string, server *oneEntry, checkpoint []byte) []string {
+	return shipFrom(t, dir, server, func(poller.Options) poller.Conn { return server }, checkpoint)
+}
+
+// shipFrom runs the instance "cache" for two minutes, and gives what was sent.
+func shipFrom(t *testing.T, dir string, source discover.Source, connect func(poller.Options) poller.Conn, checkpoint []byte) (lines []string) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := config.Instance{Name: "cache", Index: "cache", Interval: time.Second, Timeout: time.Second, MaxFetch: 100}
 		received := new(collector)
 		s, err := Open(Options{
 			Instances: []config.Instance{settings}, Queue: queue.Options{Dir: dir, MaxBytes: 1 << 20, Volatile: true}, Sink: received,
-			Connect: func(poller.Options) poller.Conn { return server }, Metrics: telemetry.New(""), Log: slog.New(slog.DiscardHandler),
+			Connect: connect, Metrics: telemetry.New(""), Log: slog.New(slog.DiscardHandler),
 		})
 		if err != nil {
 			t.Fatal(err)
@@ -86,7 +90,7 @@ func ship(t *testing.T, dir string, server *oneEntry, checkpoint []byte) (lines 
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 		defer cancel()
-		if instances := []Instance{{settings, server}}; checkpoint != nil {
+		if instances := []Instance{{settings, source}}; checkpoint != nil {
 			s.Share(instances).Poll(ctx, checkpoint, true)
 		} else {
 			s.Poll(ctx, instances)
