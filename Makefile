@@ -44,7 +44,7 @@ fuzz: ## Each fuzz target, for FUZZ_TIME
 		for name in $$names; do go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 2s $$package || exit; done; \
 	done
 
-bench: build ## The table in docs/performance.md, in about 40 minutes; ONLY=Idle picks rows
+bench: build ## The table in docs/performance.md, in about 35 minutes; ONLY=Idle picks rows
 	go test -tags servers -run '^$$' -bench '$(ONLY)' -benchtime 1x -timeout 0 ./bench
 
 generate: ## Write the command table and the settings page again

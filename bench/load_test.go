@@ -21,15 +21,17 @@ func serverWithRing(b *testing.B, ring int) *testserver.Redis {
 
 // load logs numbered commands at a steady rate, in bursts 5 ms apart, for as long as more holds.
 func load(server *testserver.Redis, perSecond int, more func(elapsed time.Duration) bool) error {
-	sent := 0
+	sent, previous := 0, time.Now()
 	for started := time.Now(); more(time.Since(started)); time.Sleep(5 * time.Millisecond) {
-		// After a stall of its own it does not catch up at once, which would be another rate.
 		owed := int(time.Since(started).Seconds()*float64(perSecond)) - sent
 		if owed < 1 {
 			continue
 		}
+		// After a stall of its own it catches up at a quarter above the rate; any faster would be another load.
+		most := 1 + int(1.25*float64(perSecond)*min(time.Since(previous), 16*time.Millisecond).Seconds())
+		previous = time.Now()
 		// Log adds an entry of its own.
-		commands := make([][]any, min(owed, max(perSecond/50, 1))-1)
+		commands := make([][]any, min(owed, most)-1)
 		for i := range commands {
 			commands[i] = numbered(sent + i)
 		}
