@@ -114,8 +114,8 @@ type move struct {
 	// cursors is what to commit, or nil if memory is enough.
 	cursors map[string][]byte
 	moved   bool
-	// overtaken says that the same run was read at another address meanwhile, so the reading is of no use.
-	overtaken bool
+	// reading is what to ship: nothing, if the same run was read at another address meanwhile.
+	reading poller.Reading
 	// ended is the run that this address knew, if the reading cannot tell that it is over.
 	ended *position
 }
@@ -130,7 +130,8 @@ func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64,
 	}
 	b.claimed[m.key] = true
 	p, known := b.positions[m.key]
-	if m.overtaken = p.movedAt > since; m.overtaken {
+	overtaken := p.movedAt > since
+	if overtaken {
 		// The address is still noted, since it may be the first to see the run end.
 		reading = poller.Reading{Cursor: p.Cursor}
 	}
@@ -161,7 +162,7 @@ func (b *book) begin(origin record.Origin, reading poller.Reading, since uint64,
 	for _, old := range earlier[min(len(earlier), runsPerAddress-1):] {
 		m.cursors[old.key()] = nil
 	}
-	m.position, m.moved = p, !m.overtaken && (news || reading.Own > 0)
+	m.position, m.reading, m.moved = p, reading, !overtaken && (news || reading.Own > 0)
 	return m
 }
 

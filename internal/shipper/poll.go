@@ -35,14 +35,11 @@ func (w *watcher) poll(ctx context.Context, log *watchedLog, last bool) (stored 
 	if move.cursors == nil {
 		return true, nil
 	}
-	if move.overtaken {
-		reading = poller.Reading{}
-	}
-	change := queue.Change{Cursors: move.cursors, Batches: w.batches(origin, reading.Entries)}
+	change := queue.Change{Cursors: move.cursors, Batches: w.batches(origin, move.reading.Entries)}
 	if ended := move.ended; ended != nil {
 		change.Gaps = append(change.Gaps, w.laneGap(ended.Origin, ended.Cursor.Ended()))
 	}
-	for _, gap := range reading.Gaps {
+	for _, gap := range move.reading.Gaps {
 		if gap.RunID == origin.RunID {
 			change.Gaps = append(change.Gaps, w.laneGap(origin, gap))
 		} else {
@@ -52,7 +49,7 @@ func (w *watcher) poll(ctx context.Context, log *watchedLog, last bool) (stored 
 	if w.shipper.commit(change) != nil {
 		return false, nil
 	}
-	w.count(log.name, reading.Entries)
+	w.count(log.name, move.reading.Entries)
 	return true, nil
 }
 

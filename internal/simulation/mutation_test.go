@@ -21,7 +21,7 @@ func TestTheCheckerBites(t *testing.T) {
 		{"an overrun is miscounted", "dedupe/dedupe.go", "gap.Count = oldest - c.Next", "gap.Count = oldest - c.Next - 1"},
 		{"a restart has no gap", "dedupe/dedupe.go", "if ended != nil {", "if ended != nil && false {"},
 		{"the cursor moves without its commit", "internal/shipper/poll.go", "w.book.end(move, stored)", "w.book.end(move, true)"},
-		{"two addresses ship one server twice", "internal/shipper/book.go", "m.overtaken = p.movedAt > since", "m.overtaken = since == 1<<63"},
+		{"two addresses ship one server twice", "internal/shipper/book.go", "overtaken := p.movedAt > since", "overtaken := since == 1<<63"},
 		{"a checkpoint runs ahead of the sink", "internal/shipper/shared.go", "if !s.shipper.queue.DrainedTo(name, pending.mark) {", "if false {"},
 		{"sending does not resume in time", "internal/shipper/send.go", "sendTimeout  = 20 * time.Second", "sendTimeout  = 40 * time.Second"},
 		{"a record to retry is dropped", "internal/queue/settle.go", "if left == 0 {", "if true {"},
