@@ -141,7 +141,7 @@ func (c *classifier) take(k kind) bool {
 func (c *classifier) mayBeByLex() bool {
 	// With its limits lowered, a server may have cut the option short, or off.
 	return c.sent > int64(len(c.args)) || slices.ContainsFunc(c.args[c.next:], func(arg string) bool {
-		return spells(arg, "BYLEX") || strings.HasSuffix(arg, bytesSuffix)
+		return spells(arg, "BYLEX") || LooksCut(arg)
 	})
 }
 

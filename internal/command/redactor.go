@@ -61,7 +61,7 @@ func (r *Redactor) Analyze(args []string, sent int, limits Limits) Command {
 // unknown stands in for a command that the table lacks: a module's, a renamed one, or one whose
 // name was cut. It rewrites the name in words to what may be shown.
 func unknown(l *logged, words []string) *syntax {
-	s := &syntax{name: unknownName, credentials: true}
+	s := &syntax{name: Unknown, credentials: true}
 	if len(words) == 0 {
 		return s
 	}

@@ -119,7 +119,7 @@ func TestKeysAreThoseOfCommandGetKeys(t *testing.T) {
 		want, err := server.Client.Do(context.Background(), asAny(append([]string{"COMMAND", "GETKEYS"}, args...)...)...).StringSlice()
 		got := NewRedactor(Values, nil).Analyze(args, 0, FixedLimits)
 		switch {
-		case got.Name == unknownName:
+		case got.Name == Unknown:
 			t.Errorf("%q is not in the table", args)
 		case err != nil && strings.Contains(err.Error(), "Invalid number of arguments"):
 			// The description of a few commands allows fewer arguments than the server does.

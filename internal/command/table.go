@@ -159,7 +159,8 @@ func Name(args []string) string {
 	if s, _ := lookup(args); s != nil {
 		return s.name
 	}
-	return unknownName
+	return Unknown
 }
 
-const unknownName = "UNKNOWN"
+// Unknown is the Name of a command that cannot be named.
+const Unknown = "UNKNOWN"

@@ -80,6 +80,9 @@ func (l *logged) arg(i int) (kept string, missing int64) {
 	return kept, missing
 }
 
+// LooksCut says whether arg ends as one that a server cut short does.
+func LooksCut(arg string) bool { return strings.HasSuffix(arg, bytesSuffix) }
+
 // cutMarker splits arg before a marker that ends in suffix. With none, it gives arg and 0.
 func cutMarker(arg, suffix string) (kept string, missing int64) {
 	rest, found := strings.CutSuffix(arg, suffix)

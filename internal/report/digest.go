@@ -28,9 +28,6 @@ type Options struct {
 	MaxCalls *int64
 }
 
-// unknownCommand is command.Name's word for one that is not in its table.
-const unknownCommand = "UNKNOWN"
-
 // maxListed is how many calls are listed when there are too many.
 const maxListed = 50
 

@@ -95,14 +95,14 @@ func namesThreshold(arg string) bool {
 	return strings.EqualFold(arg, survey.ThresholdSetting) || strings.EqualFold(arg, "commandlog-execution-slower-than")
 }
 
-var unredacted = command.NewRedactor("none", nil)
+var unredacted = command.NewRedactor(command.None, nil)
 
 // seeThroughRedaction keeps redaction from hiding a match, or a key that was cut, from the guard.
 func (d *Digest) seeThroughRedaction(s *server, identity poller.Server, entry poller.Entry, e *event) {
-	if !slices.ContainsFunc(entry.Args, d.matches) && !slices.ContainsFunc(entry.Args, isCut) {
+	if !slices.ContainsFunc(entry.Args, d.matches) && !slices.ContainsFunc(entry.Args, command.LooksCut) {
 		return
 	}
-	if command.Name(entry.Args) == unknownCommand {
+	if command.Name(entry.Args) == command.Unknown {
 		// Any argument of a module's command may be a key.
 		e.unredactedKeys = entry.Args
 	} else if whole, _ := s.events(identity, []poller.Entry{entry}, unredacted); len(whole) == 1 {

@@ -173,10 +173,8 @@ func (s *ecsSlowlog) keysCut() bool {
 		return false
 	}
 	shown := len(strings.Fields(s.Cmd)) + len(s.Keys) + len(s.Args)
-	return shown < s.ArgCount || slices.ContainsFunc(s.Keys, isCut)
+	return shown < s.ArgCount || slices.ContainsFunc(s.Keys, command.LooksCut)
 }
-
-func isCut(arg string) bool { return strings.HasSuffix(arg, " more bytes)") }
 
 func gapKind(log poller.Log) kind {
 	if log == poller.LargeReply || log == poller.LargeRequest {
@@ -209,8 +207,8 @@ func (r *gitLabRecord) event() (event, error) {
 	case r.Fingerprint == "":
 		// fluent-plugin-redis-slowlog wrote it, and redacted nothing.
 		entries := []poller.Entry{{Cost: r.ExecTime, Args: r.Command}}
-		ours, err := parseRecord(record.Format{}.Entries(record.Origin{}, command.NewRedactor("values", nil), entries, time.Time{})[0].Body)
-		ours.id, ours.timestamp, ours.time, ours.instance, ours.server = e.id, e.timestamp, e.time, e.instance, e.server
+		ours, err := parseRecord(record.Format{}.Entries(record.Origin{}, command.NewRedactor(command.Values, nil), entries, time.Time{})[0].Body)
+		ours.id, ours.timestamp, ours.instance, ours.server = e.id, e.timestamp, e.instance, e.server
 		return ours, err
 	default:
 		e.micros, e.fingerprint, e.text = r.ExecTime, r.Fingerprint, strings.Join(r.Command, " ")

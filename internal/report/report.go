@@ -116,7 +116,7 @@ func (d *Digest) Finish() Report {
 	r.Repetitions = d.repetitions()
 	r.Notes, r.Problems = append([]string{}, r.Notes...), append([]survey.Problem{}, r.Problems...)
 	for _, name := range d.options.Commands {
-		if r.Calls == 0 && command.Name(strings.Fields(name)) == unknownCommand {
+		if r.Calls == 0 && command.Name(strings.Fields(name)) == command.Unknown {
 			r.Notes = append(r.Notes, name+" is no command of Redis or Valkey. Is it mistyped?")
 		}
 	}
