@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,15 +55,7 @@ func startDaemon(b *testing.B, stdout io.Writer, given settings) *daemon {
 	return d
 }
 
-func (d *daemon) get(path string) (string, error) {
-	response, err := http.Get("http://" + d.listen + path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = response.Body.Close() }()
-	page, err := io.ReadAll(response.Body)
-	return string(page), err
-}
+func (d *daemon) get(path string) (string, error) { return testserver.GetPage(d.listen, path) }
 
 func (d *daemon) metric(name string, labels ...string) float64 {
 	page, err := d.get("/metrics")

@@ -4,11 +4,8 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -119,18 +116,7 @@ func (d *daemon) awaitServers(count int) {
 }
 
 // get fetches one of the daemon's routes.
-func (d *daemon) get(path string) (string, error) {
-	response, err := http.Get("http://" + d.listen + path)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = response.Body.Close() }()
-	body, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = errors.New(response.Status)
-	}
-	return string(body), err
-}
+func (d *daemon) get(path string) (string, error) { return testserver.GetPage(d.listen, path) }
 
 // metric sums the series of name whose lines hold each of labels, such as `reason="overrun"`.
 func (d *daemon) metric(name string, labels ...string) (float64, error) {

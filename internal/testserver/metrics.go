@@ -1,6 +1,9 @@
 package testserver
 
 import (
+	"errors"
+	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,4 +20,18 @@ func SumMetric(page, name string, labels ...string) float64 {
 		}
 	}
 	return sum
+}
+
+// GetPage fetches one of a daemon's routes. Any status but 200 is an error.
+func GetPage(listen, path string) (string, error) {
+	response, err := http.Get("http://" + listen + path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = errors.New(response.Status)
+	}
+	return string(body), err
 }
