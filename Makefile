@@ -1,5 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 BUILD_FLAGS = -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+# Linting with the build's settings reuses what it compiled: minutes, on a fresh machine.
+AS_BUILT = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 FUZZ_TIME ?= 1m
 ONLY ?= .
 
@@ -22,10 +24,11 @@ unit: ## The tests that need no server
 	go test ./...
 
 lint: ## go vet and golangci-lint
-	go vet ./...
-	"$$(scripts/tool golangci-lint)" run ./...
+	$(AS_BUILT) go vet ./...
+	$(AS_BUILT) "$$(scripts/tool golangci-lint)" run ./...
 
-image-test: ## Build the image and ship from it, and try an archive and a fresh clone; needs root
+# Built first, or the tests that build side by side would each compile the same packages.
+image-test: build ## Build the image and ship from it, and try an archive and a fresh clone; needs root
 	go test -race -tags servers,image -count 1 -timeout 30m -run 'TestImage|TestDist' ./e2e
 
 kubernetes-test: ## Count API requests for ten minutes, and build the other architecture's image; needs root
