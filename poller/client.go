@@ -44,8 +44,8 @@ type Client struct {
 	unanswered [][]any
 }
 
-// Raw, as the name of a command, asks for its reply undecoded: as one string, in RESP.
-type Raw string
+// rawCommand, as the name of a command, asks for its reply undecoded: as one string, in RESP.
+type rawCommand string
 
 // go-redis would print each failed dial through a logger of its own; we return the error instead.
 var silenceLibrary = sync.OnceFunc(logging.Disable)
@@ -149,7 +149,7 @@ func (c *Client) nextIsRaw() bool {
 	if !c.greeted || len(c.unanswered) == 0 {
 		return false
 	}
-	_, raw := c.unanswered[0][0].(Raw)
+	_, raw := c.unanswered[0][0].(rawCommand)
 	c.unanswered = c.unanswered[1:]
 	return raw
 }

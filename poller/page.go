@@ -32,9 +32,9 @@ type page struct {
 // fetchPage asks in one pipeline, so that identity and entries come from the same process
 // even behind a load balancer.
 func (p *Poller) fetchPage(ctx context.Context, count int) (page, error) {
-	commands := [][]any{{Raw("slowlog"), "get", count}}
+	commands := [][]any{{rawCommand("slowlog"), "get", count}}
 	if p.log != Slow {
-		commands[0] = []any{Raw("commandlog"), "get", count, string(p.log)}
+		commands[0] = []any{rawCommand("commandlog"), "get", count, string(p.log)}
 	}
 	if time.Since(p.infoDeniedAt) > infoRetry {
 		commands = append(commands, []any{"info", "server"}, []any{"info", "replication"})

@@ -19,7 +19,8 @@ const (
 	entryBytes = 64
 )
 
-// Conn is what a Poller needs of a Client.
+// Conn is what a Poller needs of a Client. A stand-in gives the reply that holds a log
+// undecoded: as one string, in RESP.
 type Conn interface {
 	Pipeline(ctx context.Context, commands ...[]any) ([]any, error)
 	Close() error

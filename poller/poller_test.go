@@ -22,7 +22,7 @@ type model struct {
 }
 
 func (m *model) answer(commands [][]any) ([]any, error) {
-	if commands[0][0] != Raw("slowlog") {
+	if commands[0][0] != rawCommand("slowlog") {
 		return []any{"cmdstat_slowlog|get:calls=1"}, nil
 	}
 	count := commands[0][2].(int)
