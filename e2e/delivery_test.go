@@ -169,8 +169,9 @@ func TestOnlyTheThrottledRecordIsSentAgain(t *testing.T) {
 		upstream.ServeHTTP(recorder, request)
 		reply := recorder.Body.String()
 		if lines, err := gzip.NewReader(bytes.NewReader(compressed)); err == nil {
-			if last := strings.LastIndex(reply, "201"); sent == nil && last >= 0 {
-				reply = reply[:last] + "429" + reply[last+3:]
+			const created = `"status":201`
+			if last := strings.LastIndex(reply, created); sent == nil && last >= 0 {
+				reply = reply[:last] + `"status":429` + reply[last+len(created):]
 			}
 			text, _ := io.ReadAll(lines)
 			for _, match := range entryID.FindAllSubmatch(text, -1) {
