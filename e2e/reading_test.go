@@ -150,6 +150,22 @@ func TestOurOwnCommandsMakeNoRecordAndNoServerError(t *testing.T) {
 	}
 }
 
+func TestAHandshakeThatWasCutShortMakesNoRecord(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t, "--slowlog-max-len", "100000")
+	server.Do("CONFIG", "SET", "slowlog-log-slower-than", "0")
+	proxy := testserver.StartTCPProxy(t, server.Address)
+	proxy.Set(testserver.CloseOnReply)
+	cutOff := startDaemon(t, settings{"REDIS_URL": proxy.Address, "REDIS_MODE": "single"})
+	cutOff.awaitLog("cannot read the slow log")
+	cutOff.stop()
+
+	d := watching(t, server)
+	d.awaitPolls(2)
+	// The test's own CONFIG SET.
+	d.expect(1, "")
+}
+
 func TestAServerThatCannotBeReadIsLoggedOnceAndTheOthersShip(t *testing.T) {
 	t.Parallel()
 	good, renamed := testserver.StartRedis(t), testserver.StartRedis(t, "--rename-command", "SLOWLOG", "")

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 	"time"
 
@@ -109,6 +108,7 @@ func (c *Client) disconnect() {
 func (c *Client) exchange(ctx context.Context, commands [][]any) (replies []any, err error) {
 	if c.redis == nil {
 		c.redis = redis.NewClient(c.libraryOptions())
+		c.redis.AddHook(handshakeSigner{})
 	}
 	client := c.redis
 	// Cancelling a context does not interrupt go-redis's read; closing the client does.
@@ -206,16 +206,10 @@ func (c *Client) beginHandshake(context.Context) (username, password string, err
 // greet names the connection through HELLO, which unlike CLIENT SETNAME needs no grant.
 // A server that refuses still knows our commands by their signature.
 func (c *Client) greet(ctx context.Context, conn *redis.Conn) error {
-	err := conn.Do(ctx, sign("hello"), 2, "setname", clientName).Err()
+	err := conn.Do(ctx, "hello", 2, "setname", clientName).Err()
 	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
 		return err
 	}
 	c.greeted = true
 	return nil
-}
-
-// sign writes a command's name in a letter case that no other client uses: slowloG.
-func sign(name string) string {
-	last := max(len(name)-1, 0)
-	return strings.ToLower(name[:last]) + strings.ToUpper(name[last:])
 }

@@ -1,31 +1,20 @@
 package poller
 
 import (
+	"context"
 	"slices"
 	"strings"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // clientName marks every shipper's connections, so that two on one server do not feed each other.
 const clientName = "slowlog-shipper"
 
 // withoutOwn drops our commands, which a low threshold logs like any other.
-func withoutOwn(entries []Entry) []Entry {
-	addresses := map[string]bool{}
-	for i := range entries {
-		if signed(&entries[i]) {
-			addresses[entries[i].ClientAddress] = true
-		}
-	}
-	if len(addresses) == 0 {
-		return entries
-	}
-	return slices.DeleteFunc(entries, func(e Entry) bool {
-		// go-redis shakes hands before the connection can be named.
-		return signed(&e) || addresses[e.ClientAddress] && isHandshake(&e)
-	})
-}
+func withoutOwn(entries []Entry) []Entry { return slices.DeleteFunc(entries, isOwn) }
 
-func signed(e *Entry) bool {
+func isOwn(e Entry) bool {
 	if e.ClientName != "" || len(e.Args) == 0 {
 		return e.ClientName == clientName
 	}
@@ -34,6 +23,24 @@ func signed(e *Entry) bool {
 		name[len(name)-1] <= 'Z' && name == sign(name)
 }
 
-func isHandshake(e *Entry) bool {
-	return e.ClientName == "" && len(e.Args) > 0 && (strings.EqualFold(e.Args[0], "hello") || strings.EqualFold(e.Args[0], "auth"))
+// sign writes a command's name in a letter case that no other client uses: slowloG.
+func sign(name string) string {
+	last := max(len(name)-1, 0)
+	return strings.ToLower(name[:last]) + strings.ToUpper(name[last:])
+}
+
+// handshakeSigner signs the HELLO and AUTH that go-redis sends before a connection can be named.
+type handshakeSigner struct{}
+
+func (handshakeSigner) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		cmd.Args()[0] = sign(cmd.Name())
+		return next(ctx, cmd)
+	}
+}
+
+func (handshakeSigner) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (handshakeSigner) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
 }

@@ -109,7 +109,7 @@ func TestAFetchStopsGrowing(t *testing.T) {
 
 func TestOnlyOurOwnCommandsAreLeftOut(t *testing.T) {
 	entries := withoutOwn([]Entry{
-		{ID: 0, Args: []string{"hello", "2"}, ClientAddress: "10.0.0.1:1"},
+		{ID: 0, Args: []string{"hellO", "2"}, ClientAddress: "10.0.0.1:1"},
 		{ID: 1, Args: []string{"hellO", "2"}, ClientAddress: "10.0.0.1:1", ClientName: clientName},
 		{ID: 2, Args: []string{"slowloG", "get", "2"}},
 		{ID: 3, Args: []string{"SLOWLOG", "GET"}, ClientAddress: "10.0.0.2:1"},
