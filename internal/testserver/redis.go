@@ -11,7 +11,11 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 )
+
+// go-redis would print each dial to a server that a test has killed, and bury the test's own output.
+func init() { logging.Disable() }
 
 // RedisOptions chooses a server. The zero value is the Redis on PATH, or Debian's, on 127.0.0.1.
 type RedisOptions struct {
