@@ -61,9 +61,8 @@ func TestClusterIsFollowedAsItChangesAfterItsSeedHasGone(t *testing.T) {
 	seed.Kill()
 	for _, node := range []*testserver.Redis{added, master} {
 		node.Do("CLUSTER", "FORGET", seedID)
-		node.Do("CLUSTER", "SETSLOT", 16383, "NODE", added.NodeID())
 	}
-	added.Do("CLUSTER", "BUMPEPOCH")
+	added.TakeSlot(16383)
 	master.Do("CONFIG", "SET", "cluster-announce-hostname", "localhost")
 	stopLoad := steadyLoad(t, master, added)
 

@@ -45,12 +45,21 @@ func StartCluster(t testing.TB, masters int, options RedisOptions) *Cluster {
 	return c
 }
 
-// Add starts an empty master, and waits until every node knows it.
+// Add starts an empty master, and waits until every node knows it and it knows every slot's owner.
 func (c *Cluster) Add() *Redis {
 	c.t.Helper()
 	node := c.start()
 	c.meet()
+	node.AwaitReply("cluster_state:ok", "CLUSTER", "INFO")
 	return node
+}
+
+// TakeSlot makes a master the owner of an empty slot. The other nodes learn it by gossip.
+func (r *Redis) TakeSlot(slot int) {
+	r.t.Helper()
+	// The epoch comes first, or the old owner's next heartbeat would take the slot back.
+	r.Do("CLUSTER", "BUMPEPOCH")
+	r.Do("CLUSTER", "SETSLOT", slot, "NODE", r.NodeID())
 }
 
 func (c *Cluster) start() *Redis {
