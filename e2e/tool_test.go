@@ -91,6 +91,22 @@ func callsOf(server *testserver.Redis, name string) (calls int) {
 	return calls
 }
 
+func TestToolsFindTheServersBehindASentinel(t *testing.T) {
+	t.Parallel()
+	master := testserver.StartRedis(t)
+	fillKeyspace(master, 10)
+	replica := testserver.StartReplica(t, master, testserver.RedisOptions{})
+	sentinel := testserver.StartSentinel(t, map[string]*testserver.Redis{"main": master}, testserver.RedisOptions{})
+	sentinel.AwaitReply(replica.Address, "SENTINEL", "REPLICAS", "main")
+	master.Burst(3)
+	replica.Burst(2)
+
+	given := settings{"REDIS_URL": sentinel.Address}
+	runTool(t, 0, given, "check").says("2 servers", master.Address+" ok", replica.Address+" ok").hides(sentinel.Address + " ")
+	runTool(t, 0, given, "report").says("5 entries from 2 servers")
+	runTool(t, 0, given, "keyspace").says("100 keys in 3 patterns", "on 1 replica")
+}
+
 func TestToolsRefuseBadUsage(t *testing.T) {
 	t.Parallel()
 	given := settings{"REDIS_URL": unusedAddress(t)}
