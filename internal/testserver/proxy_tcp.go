@@ -69,7 +69,7 @@ func (p *TCPProxy) Set(fault TCPFault) {
 		}
 	})
 	p.stop = func() {
-		_ = listener.Close()
+		stopListening(listener)
 		cancel()
 		running.Wait()
 	}
