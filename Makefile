@@ -28,8 +28,8 @@ lint: ## go vet and golangci-lint
 	$(AS_BUILT) "$$(scripts/tool golangci-lint)" run ./...
 
 # Built first, or the tests that build side by side would each compile the same packages.
-image-test: build ## Build the image and ship from it, and try an archive and a fresh clone; needs root
-	go test -race -tags servers,image -count 1 -timeout 30m -run 'TestImage|TestDist' ./e2e
+image-test: build ## Build the image and ship from it, and try an archive, a fresh clone and the demo; needs root
+	go test -race -tags servers,image -count 1 -timeout 30m -run 'TestImage|TestDist|TestDemo' ./e2e
 
 kubernetes-test: ## Count API requests for ten minutes, and build the other architecture's image; needs root
 	go test -tags servers,image,long -count 1 -timeout 30m -v -run 'TestAPILoad|TestImageBuildsForTheOther' ./e2e
